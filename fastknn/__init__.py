@@ -1,0 +1,31 @@
+"""Fast, exact and reproducible k-nearest-neighbour search and classification."""
+
+from . import _kernels, _resources
+from ._predict import classify, classify_proba, regress
+from ._results import Neighborhoods, Selection, Trace
+from ._select import select_k
+from ._tree import KDTree, build, load, query
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "KDTree",
+    "Neighborhoods",
+    "Selection",
+    "Trace",
+    "build",
+    "classify",
+    "classify_proba",
+    "load",
+    "query",
+    "regress",
+    "select_k",
+    "show_config",
+]
+
+
+def show_config() -> None:
+    """Print the version, the instruction set in use and the default thread count."""
+    print(f"fastknn {__version__}")
+    print(f"instruction set: {_kernels.ISA}")
+    print(f"default threads: {_resources.thread_count(None)}")

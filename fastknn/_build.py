@@ -1,0 +1,80 @@
+"""Drive the construction of an index, on threads."""
+
+from functools import partial
+
+import numpy as np
+
+from ._inputs import require_finite
+from ._kernels import engine
+from ._metric import Metric
+from ._results import Array
+from ._threads import run_ranges, run_tasks, threads_for
+
+LEAF_SIZE = 32
+WIDEST_BY_COLUMN = 16  # wider trees are stored by row, where one point costs few cache lines
+NARROWEST_BY_ROW = 8
+LARGEST_FLOAT32 = 1e37  # past it, differences could overflow in the filter
+PIECES_PER_THREAD = 4
+
+Piece = tuple[int, int, int]  # start, stop, depth
+
+
+def _fill(index: engine.Index, points: Array, threads: int) -> float:
+    return max(run_ranges(partial(index.fill, points), len(points), threads))
+
+
+def _store(points: Array, metric: Metric, by_row: bool, threads: int) -> engine.Index:
+    weights = metric.weights
+    is_double = points.itemsize == 8 or (weights is not None and not 1e-30 < weights.min() <= weights.max() < 1e30)
+    index = engine.Index(*points.shape, is_double, by_row, metric)
+    if _fill(index, points, threads) > LARGEST_FLOAT32:
+        require_finite(points, "X")
+        if not is_double:
+            return _store(points.astype(np.float64), metric, by_row, threads)
+    return index
+
+
+def _grow(index: engine.Index, rule: str, leaf_size: int, threads: int) -> Array:
+    """All the splits, in preorder. Large ranges are cut a level at a time until each thread has a few pieces."""
+    n = index.shape[0]
+    if threads == 1:
+        return index.grow(rule, leaf_size, 0, n, 0, False)
+    largest = n // (PIECES_PER_THREAD * threads)
+    grown: dict[tuple[int, int], Array] = {}
+    whole: list[Piece] = []
+    pieces: list[Piece] = [(0, n, 0)]
+
+    def grow(once: bool, piece: Piece) -> Array:
+        splits = grown[piece[0], piece[2]] = index.grow(rule, leaf_size, *piece, once)
+        return splits
+
+    while pieces:
+        halves = []
+        for (start, stop, depth), found in zip(pieces, run_tasks(partial(grow, True), pieces, threads), strict=True):
+            if len(found):
+                middles = found.view(engine.SPLIT)["middle"].tolist()
+                halves += [(start, middles[0], depth + 1), (middles[-1], stop, depth + 1)]
+        pieces = [half for half in halves if half[1] - half[0] > largest]
+        whole += [half for half in halves if half[1] - half[0] <= largest]
+    run_tasks(partial(grow, False), sorted(whole, key=lambda piece: piece[0] - piece[1]), threads)
+    return np.concatenate([grown[place] for place in sorted(grown)])
+
+
+def build_flat(points: Array, metric: Metric, workers: int | None) -> engine.Index:
+    """An index for scanning only."""
+    index = _store(points, metric, points.shape[1] >= NARROWEST_BY_ROW, threads_for(points.nbytes * 2e-10, workers))
+    index.finish()
+    return index
+
+
+def build_tree(points: Array, metric: Metric, rule: str, leaf_size: int | None, workers: int | None) -> engine.Index:
+    leaf_size = min(leaf_size or LEAF_SIZE, len(points))
+    threads = threads_for(points.size * 1e-9, workers)
+    index = _store(points, metric, False, threads)
+    node_count = index.link(_grow(index, rule, leaf_size, threads), leaf_size)
+    run_ranges(index.fit, node_count, threads)
+    if points.shape[1] > WIDEST_BY_COLUMN:
+        index.lay_out(True)
+        _fill(index, points, threads)
+    index.finish()
+    return index

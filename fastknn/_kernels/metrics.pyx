@@ -1,0 +1,159 @@
+# The refine step: the one definition of each distance, in float64, summed in column order.
+
+cdef enum Norm:
+    EUCLIDEAN
+    MANHATTAN
+    CHEBYSHEV
+    MINKOWSKI
+
+cdef enum Report:  # what is reported in place of the chord between two unit vectors
+    NORM
+    COSINE
+    ANGLE
+
+cdef enum:
+    INTERLEAVED = 4  # rows refined together, since each sum is one chain of dependent additions
+    LARGEST_PRODUCT_POWER = 16
+
+cdef double SMALLEST_PLAIN_SUM = 1e-280  # below it, terms that underflowed could matter
+
+
+cdef struct Space:
+    # The stored points and their metric. A "spot" is a position in `points`; `rows` maps it to the input row.
+    Matrix points
+    int32_t* rows
+    bint by_row
+    Norm norm
+    Report report
+    double p
+    double* weights
+    double* roots  # weights ** (1 / p)
+    double* periods  # inf on an open axis; NULL if all are open
+    # For the filter, which works in float32 on differences times `scales`.
+    double unit
+    double* scales  # roots * unit
+    float* scales32
+    double error  # relative error of a filter's distance
+    double slack  # absolute error of a filter's distance
+    double ceiling  # the largest key that means anything
+
+
+cdef inline double separation(const Space* space, double difference, intp axis) noexcept nogil:
+    difference = fabs(difference)
+    return difference if space.periods == NULL else min(difference, space.periods[axis] - difference)
+
+
+cdef inline double weighted_separation(const Space* space, const double* query, intp spot, intp axis) noexcept nogil:
+    return space.roots[axis] * separation(space, value_at(&space.points, spot, axis) - query[axis], axis)
+
+
+cdef inline double power(double base, double p) noexcept nogil:
+    cdef double product = base
+    cdef int _
+    if p > LARGEST_PRODUCT_POWER or p != <int>p:
+        return pow(base, p)
+    for _ in range(1, <int>p):
+        product *= base
+    return product
+
+
+cdef double rescaled_distance(const Space* space, const double* query, intp spot) noexcept nogil:
+    """The norm, with the largest term factored out so that no power overflows or underflows."""
+    cdef double largest = 0, total = 0, term
+    cdef int exponent
+    cdef intp j
+    for j in range(space.points.d):
+        largest = max(largest, weighted_separation(space, query, spot, j))
+    if largest == 0 or largest == INFINITY:
+        return largest
+    if space.norm == EUCLIDEAN:
+        frexp(largest, &exponent)  # a power of two scales without rounding, so equal sums still tie
+        for j in range(space.points.d):
+            term = ldexp(weighted_separation(space, query, spot, j), -exponent)
+            total += term * term
+        return ldexp(sqrt(total), exponent)
+    for j in range(space.points.d):
+        total += power(weighted_separation(space, query, spot, j) / largest, space.p)
+    return largest * pow(total, 1 / space.p)
+
+
+cdef inline void plain_sums(
+    const Space* space, const coord* points, Norm norm, const double* query, const int32_t* spots, intp count,
+    double* sums,
+) noexcept nogil:
+    cdef const coord* rows[INTERLEAVED]
+    cdef double totals[INTERLEAVED]
+    cdef double term
+    cdef intp first = 0, i, j
+    while first < count:
+        for i in range(INTERLEAVED):
+            rows[i] = points + spots[min(first + i, count - 1)] * space.points.row_step
+            totals[i] = 0
+        for j in range(space.points.d):
+            for i in range(INTERLEAVED):
+                term = separation(space, rows[i][j * space.points.column_step] - query[j], j)
+                if norm == EUCLIDEAN:
+                    totals[i] += space.weights[j] * term * term
+                elif norm == MANHATTAN:
+                    totals[i] += space.weights[j] * term
+                else:
+                    totals[i] = max(totals[i], term)
+        for i in range(INTERLEAVED):
+            sums[first + i] = totals[i]
+        first += INTERLEAVED
+
+
+cdef inline void sums_by_norm(
+    const Space* space, const coord* points, const double* query, const int32_t* spots, intp count, double* sums
+) noexcept nogil:
+    if space.norm == EUCLIDEAN:
+        plain_sums(space, points, EUCLIDEAN, query, spots, count, sums)
+    elif space.norm == MANHATTAN:
+        plain_sums(space, points, MANHATTAN, query, spots, count, sums)
+    else:
+        plain_sums(space, points, CHEBYSHEV, query, spots, count, sums)
+
+
+cdef inline double angle(const Space* space, const double* query, intp spot, double chord) noexcept nogil:
+    cdef double total = 0, term
+    cdef intp j
+    for j in range(3):
+        term = value_at(&space.points, spot, j) + query[j]
+        total += term * term
+    return 2 * atan2(chord, sqrt(total))
+
+
+cdef void refine(
+    const Space* space, const double* query, const int32_t* spots, intp count, double* distances
+) noexcept nogil:
+    """The reported distance to each spot. `distances` has room for INTERLEAVED more."""
+    cdef intp i
+    if space.norm == MINKOWSKI:
+        for i in range(count):
+            distances[i] = rescaled_distance(space, query, spots[i])
+        return
+    if space.points.is_double:
+        sums_by_norm(space, <double*>space.points.data, query, spots, count, distances)
+    else:
+        sums_by_norm(space, <float*>space.points.data, query, spots, count, distances)
+    if space.report == COSINE:
+        for i in range(count):
+            distances[i] /= 2
+    elif space.norm == EUCLIDEAN:
+        for i in range(count):
+            if SMALLEST_PLAIN_SUM < distances[i] < INFINITY:
+                distances[i] = sqrt(distances[i])
+            else:
+                distances[i] = rescaled_distance(space, query, spots[i])
+        if space.report == ANGLE:
+            for i in range(count):
+                distances[i] = angle(space, query, spots[i], distances[i])
+
+
+cdef inline double norm_of_distance(const Space* space, double distance) noexcept nogil:
+    """The norm of the difference between two points at this reported distance."""
+    if space.report == COSINE:
+        return sqrt(2 * distance)
+    if space.report == ANGLE:
+        return 2 * sin(distance / 2) if distance < M_PI else INFINITY
+    return distance

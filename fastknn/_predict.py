@@ -1,0 +1,163 @@
+"""Classification and regression. Votes are taken block by block, so the neighbours of all queries never coexist."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ._inputs import as_integer, as_workers, one_of
+from ._kernels.vote import Rule
+from ._labels import as_labels, as_targets, encode, finite_targets, require_known
+from ._resources import require_memory
+from ._results import Array, Block, Floats
+from ._threads import progress_bar
+from ._tree import KDTree, require_tree
+
+MANY_COPIES = 256
+REPEAT_SAMPLE = 1024
+
+
+def make_rule(ks: Sequence[int], voters: int, weights: str, ties: str) -> Rule:
+    """`ks` ascend; `voters` is how many rows can vote."""
+    if ks[-1] > voters:
+        raise ValueError(f"k={ks[-1]} is more than the {voters} rows that can vote")
+    shares = one_of(ties, "ties", ("share", "first")) == "share"
+    return Rule(ks, one_of(weights, "weights", ("uniform", "distance")), shares)
+
+
+def winners(rule: Rule, block: Block, classes: Array, codes: Array) -> Array:
+    """The label of each query in a block, from the code of each of its hits."""
+    require_known(codes, block.rows)
+    return classes[rule.vote(block.offsets, block.distances, codes, len(classes))[:, 0]]
+
+
+def means(rule: Rule, block: Block, targets: Array) -> Floats:
+    """The mean of each query in a block, from the target of each of its hits."""
+    found = rule.mean(block.offsets, block.distances, finite_targets(targets, block.rows))
+    return found.reshape(len(block.queries), *targets.shape[1:])
+
+
+def _distinct_rows(queries: Array) -> tuple[Array, Array]:
+    """A row number for each distinct row, and each row's place among those."""
+    keys = np.ascontiguousarray(queries).view(f"V{queries.itemsize * queries.shape[1]}")[:, 0]
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
+
+
+class _Prediction:
+    """What all predictions share: the checked arguments, and the search that feeds a decision per block."""
+
+    def __init__(self, tree: KDTree, Q: ArrayLike, k: int, weights: str, ties: str, workers: int | None) -> None:
+        require_tree(tree)
+        self.tree, self.k, self.workers = tree, as_integer(k, "k"), as_workers(workers)
+        self.rule = make_rule([self.k], tree.n, weights, ties)
+        self.queries, self.shape = tree._queries(Q, self.workers)
+
+    def run(self, decide: Callable[[Block], Array], item_shape: tuple[int, ...], dtype: DTypeLike, progress: bool) -> Any:
+        queries = self.queries
+        require_memory(len(queries) * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
+        places: Array | slice = slice(None)
+        # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
+        if self.rule.shares and self.tree._searcher.index.longest_leaf >= MANY_COPIES and len(queries) > 1:
+            sample = queries[:: len(queries) // REPEAT_SAMPLE + 1]
+            if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
+                distinct, places = _distinct_rows(queries)
+                queries = queries[distinct]
+        results = np.empty((len(queries), *item_shape), dtype)
+
+        def sink(block: Block) -> None:
+            results[block.queries] = decide(block)
+
+        with progress_bar(progress, len(queries)) as advance:
+            self.tree._stream_nearest(queries, self.k, self.rule.shares, sink, self.workers, advance)
+        return results[places].reshape(self.shape + item_shape)[()]
+
+
+def classify(
+    tree: KDTree,
+    y: ArrayLike,
+    Q: ArrayLike,
+    k: int = 5,
+    *,
+    weights: str = "uniform",
+    ties: str = "share",
+    workers: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """The majority label among each query's k nearest rows, in y's dtype and in shape `Q.shape[:-1]`.
+
+    Parameters
+    ----------
+    y : n labels of any kind
+    weights : "uniform" or "distance"
+        With "distance" a vote counts 1 / distance; voters at distance 0, if there are any, alone count.
+    ties : "share" or "first"
+        With "share", all rows tied at the k-th distance share the remaining votes, and equal votes go to the class
+        with the nearest member, so the order of the rows never matters. With "first", the rows that `query` returns
+        vote, and equal votes go to the smallest label, as in scikit-learn.
+
+    Examples
+    --------
+    >>> classify(KDTree([[0], [1], [9]]), ["low", "low", "high"], [[2], [8]], k=1)
+    array(['low', 'high'], dtype='<U4')
+    """
+    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    labels = as_labels(y, tree.n)
+    encoded = encode(labels) if 4 * len(prediction.queries) * prediction.k > tree.n else None
+
+    def decide(block: Block) -> Array:
+        classes, codes = (encoded[0], encoded[1].take(block.rows)) if encoded else encode(labels[block.rows])
+        return winners(prediction.rule, block, classes, codes)
+
+    return prediction.run(decide, (), labels.dtype, progress)
+
+
+def classify_proba(
+    tree: KDTree,
+    y: ArrayLike,
+    Q: ArrayLike,
+    k: int = 5,
+    *,
+    weights: str = "uniform",
+    ties: str = "share",
+    workers: int | None = None,
+    progress: bool = False,
+) -> tuple[Array, Floats]:
+    """y's distinct labels, sorted, and each one's share of each query's votes. The arguments are `classify`'s.
+
+    >>> classify_proba(KDTree([[1]] * 5), list("aabbb"), [0], k=1)
+    (array(['a', 'b'], dtype='<U1'), array([0.4, 0.6]))
+    """
+    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    classes, codes = encode(as_labels(y, tree.n))
+
+    def decide(block: Block) -> Array:
+        voters = codes.take(block.rows)
+        require_known(voters, block.rows)
+        return prediction.rule.vote(block.offsets, block.distances, voters, len(classes), True)
+
+    return classes, prediction.run(decide, (len(classes),), np.float64, progress)
+
+
+def regress(
+    tree: KDTree,
+    y: ArrayLike,
+    Q: ArrayLike,
+    k: int = 5,
+    *,
+    weights: str = "uniform",
+    ties: str = "share",
+    workers: int | None = None,
+    progress: bool = False,
+) -> Any:
+    """The mean of y, of shape (n,) or (n, t), over each query's k nearest rows. The arguments are `classify`'s.
+
+    >>> regress(KDTree([[0], [1], [9]]), [10, 20, 90], [[0.4]], k=2)
+    array([15.])
+    """
+    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    targets = as_targets(y, tree.n)
+    return prediction.run(
+        lambda block: means(prediction.rule, block, targets[block.rows]), targets.shape[1:], np.float64, progress
+    )

@@ -1,0 +1,136 @@
+"""An index, and the choice of how to run each batch on it: tree or scan, with or without codes, on how many threads."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from ._build import build_flat, build_tree
+from ._kernels import engine
+from ._metric import Metric
+from ._results import Array
+from ._threads import Progress, run_ranges, threads_for
+
+ALWAYS_A_TREE = 5  # columns
+ALWAYS_WORTH_BUILDING = 16
+SAMPLE_SHARE = 16  # a wide tree is first tried on one row in this many
+PROBES = 8
+SMALLEST_PROBED_BATCH = 512
+SCANS_BEFORE_CODES = 6  # making the codes costs about this many plain scans
+WIDEST_CODES = 16_384  # so that sums of products of bytes fit an int32
+CODE_SAMPLE = 256
+LONGEST_RANGE = 1 << 20
+
+# Rough seconds, used only in ratios and to size threads.
+WALK_SECONDS = 1.2e-10  # per coordinate that a walk visits
+PLAIN_SCAN_SECONDS = 6e-11  # per coordinate
+CODED_SCAN_SECONDS = 3e-12  # per coordinate, for a batch
+SURVIVOR_SECONDS = 2e-8
+
+
+def _tree_may_pay(points: Array, metric: Metric, workers: int | None) -> bool:
+    """Whether a tree of a sample prunes well. The whole tree visits a smaller share of its rows, but not fewer."""
+    n, d = points.shape
+    if d <= ALWAYS_WORTH_BUILDING:
+        return True
+    if n < 64 * SAMPLE_SHARE:
+        return False
+    sample = build_tree(points[::SAMPLE_SHARE], metric, "auto", None, workers)
+    limit = 0.5 * d * sample.shape[0]
+    return engine.Job(sample, None, "nearest", 1).mean_walk_work(PROBES, limit) < limit
+
+
+def _code_cube(points: Array, metric: Metric) -> tuple[Array, float]:
+    """The centre and half-width of a cube that holds the bulk of every column, whatever the outliers."""
+    sample = np.sort(points[:: max(1, len(points) // CODE_SAMPLE)], axis=0)
+    trim = len(sample) // 100
+    lowest, low, high, highest = sample[[0, trim, -1 - trim, -1]].astype(np.float64) / 2
+    with np.errstate(all="ignore"):
+        full = np.max((highest - lowest) * metric.roots)
+        half_width = min(full, 1.5 * np.max((high - low) * metric.roots)) or full
+        reach = half_width / metric.roots
+        return np.clip(lowest + highest, 2 * high - reach, 2 * low + reach), float(half_width)
+
+
+class Searcher:
+    """Threads may share one. What it prepares lazily is published whole, and at worst prepared twice."""
+
+    def __init__(
+        self, points: Array, metric: Metric, algorithm: str, split: str, leaf_size: int | None, workers: int | None
+    ) -> None:
+        self.metric = metric
+        self.n, self.d = points.shape
+        if algorithm == "kd_tree" or (algorithm == "auto" and _tree_may_pay(points, metric, workers)):
+            self.index = build_tree(points, metric, split, leaf_size, workers)
+        else:
+            self.index = build_flat(points, metric, workers)
+        self.always_walks = algorithm == "kd_tree" or (algorithm == "auto" and self.d <= ALWAYS_A_TREE)
+        self._codes: engine.Codes | None = None
+        self._can_code = metric.periods is None and self.d <= WIDEST_CODES
+        self._scans = 0
+        self._walk_work: dict[int, float] = {}
+
+    def job(
+        self,
+        queries: Array | None,
+        goal: str,
+        k: int = 0,
+        bounds: Array | None = None,
+        hidden: Array | None = None,
+        keeps_ties: bool = False,
+    ) -> engine.Job:
+        """Queries are in working coordinates; None stands for the stored points, each among the others."""
+        job = engine.Job(self.index, queries, goal, min(k, self.n), bounds, hidden, keeps_ties)
+        # Shrinking the boxes reads every row once. Without it, each query may have to pass every hidden row.
+        if hidden is not None and self.index.has_tree and len(job) * np.count_nonzero(hidden) > 2 * self.n:
+            job.shrink_to_visible()
+        return job
+
+    def _scan_seconds(self, job: engine.Job) -> float:
+        """For one query of this job."""
+        if not self._can_code:
+            return self.n * self.d * PLAIN_SCAN_SECONDS
+        reuse = 1 if len(job) >= 4 else 3
+        survivors = (job.k + 2) * (self.n // (job.k + 2)).bit_length()
+        return self.n * (self.d + 4) * CODED_SCAN_SECONDS * reuse + survivors * SURVIVOR_SECONDS * (1 + self.d / 100)
+
+    def _walk_seconds(self, job: engine.Job, scan_seconds: float) -> float:
+        """For one query of this job, from sample walks: of its own queries if they are many, else of stored points."""
+        limit = 4 * scan_seconds / WALK_SECONDS
+        if len(job) >= SMALLEST_PROBED_BATCH:
+            return job.mean_walk_work(PROBES, limit / 2) * WALK_SECONDS
+        k = job.k or 16
+        if k not in self._walk_work:
+            self._walk_work[k] = engine.Job(self.index, None, "nearest", k).mean_walk_work(PROBES, limit)
+        return self._walk_work[k] * WALK_SECONDS
+
+    def _codes_for(self, job: engine.Job, workers: int | None) -> engine.Codes | None:
+        self._scans += len(job)
+        if self._codes is None and self._can_code and self._scans >= SCANS_BEFORE_CODES:
+            centre, half_width = _code_cube(self.index.points, self.metric)
+            if 1e-150 < half_width < 1e150 and np.all(np.abs(centre) < 1e150) and np.max(self.metric.roots) < 1e150:
+                codes = engine.Codes(self.index, centre, half_width)
+                codes.finish(max(run_ranges(codes.fill, codes.tile_count, threads_for(self.n * self.d * 4e-10, workers))))
+                self._codes = codes
+            else:
+                self._can_code = False
+        return self._codes
+
+    def run(self, job: engine.Job, workers: int | None, advance: Progress = None, longest: int = LONGEST_RANGE) -> None:
+        m = len(job)
+        search: Callable[[int, int], None] = job.walk
+        if self.always_walks:
+            walks, seconds = True, min((1e-7 + 1.5e-8 * (job.k or 32)) * 1.4 ** min(self.d - 3, 30), self.n * self.d * 1e-8)
+        else:
+            walks, seconds = False, self._scan_seconds(job)
+            if m and self.index.has_tree and (walk_seconds := self._walk_seconds(job, seconds)) < seconds:
+                walks, seconds = True, walk_seconds + 1e-7
+        if not walks:
+            search = partial(job.scan, self._codes_for(job, workers))
+        threads = threads_for(m * seconds, workers)
+        if threads > 1:
+            # Several ranges a thread even out the load, but walks share less the shorter their range is.
+            longest = min(longest, max(m // (8 * threads), self.n // 4 if walks else 256, 1))
+        if advance:
+            longest = min(longest, m // 100 + 1)
+        run_ranges(search, m, threads, longest, advance)

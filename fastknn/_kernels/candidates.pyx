@@ -2,7 +2,9 @@
 # A key is the bit pattern of a float32 >= 0, which orders like an int32.
 
 cdef enum:
-    LARGEST_RANK_SORT = 3 * LANES
+    RANK_VECTORS = 3
+    LARGEST_RANK_SORT = RANK_VECTORS * LANES
+    BLUR = 63
 
 
 cdef struct Candidates:
@@ -89,26 +91,51 @@ cdef inline int32_t bound_on_kth(const Candidates* buffer, intp k) noexcept nogi
     return least_where(trials, vi_less(vi_splat(k - 1), count_below(buffer.keys, count, trials)) & first_lanes(count))
 
 
-cdef inline void rank_sort(Candidates* buffer, intp start, intp count) noexcept nogil:
-    cdef const int32_t* keys = buffer.keys + start
+cdef inline void rank_vectors(Candidates* buffer, intp start, intp count, int32_t blur, int vectors) noexcept nogil:
     cdef const int32_t* spots = buffer.spots + start
     cdef int32_t* sorted_keys = buffer.sorted_keys + start
     cdef int32_t* sorted_spots = buffer.sorted_spots + start
+    cdef int32_t keys[LARGEST_RANK_SORT]
     cdef int32_t ranks[LARGEST_RANK_SORT]
-    cdef uint8_t taken[LARGEST_RANK_SORT]
-    cdef intp place, i
-    memset(taken, 0, sizeof(taken))
-    for i in range(vectors_for(count)):
-        vi_store(ranks + i * LANES, count_below(keys, count, vi_load(keys + i * LANES)))
-    for i in range(count):
-        place = ranks[i] + taken[ranks[i]]  # equal keys have one rank, and queue up behind it
-        taken[ranks[i]] += 1
-        sorted_keys[place] = keys[i]
-        sorted_spots[place] = spots[i]
+    cdef vi distinct[RANK_VECTORS]
+    cdef vi below[2][RANK_VECTORS]
+    cdef vi key
+    cdef intp step, i
+    cdef int v
+    for v in range(vectors):
+        key = vi_and(vi_load(buffer.keys + start + v * LANES), vi_splat(~blur))
+        key = vi_or(key, vi_and(vi_add(vi_lanes(), vi_splat(v * LANES)), vi_splat(blur)))
+        distinct[v] = vi_select(first_lanes(count - v * LANES), key, vi_splat(INT32_MAX))
+        below[0][v] = below[1][v] = vi_splat(0)
+        vi_store(keys + v * LANES, distinct[v])
+    # Steps of eight make the loops' lengths easy to predict. The padding ranks just past the end.
+    for step in range((count + 7) >> 3):
+        for i in range(8):
+            for v in range(vectors):
+                below[i & 1][v] = vi_count_less(below[i & 1][v], vi_splat(keys[8 * step + i]), distinct[v])
+    for v in range(vectors):
+        vi_store(ranks + v * LANES, vi_add(below[0][v], below[1][v]))
+    for step in range((count + 7) >> 3):
+        for i in range(8):
+            v = ranks[8 * step + i]
+            sorted_keys[v], sorted_spots[v] = keys[8 * step + i], spots[8 * step + i]
 
 
-cdef void sort_by_key(Candidates* buffer, intp start, intp count) noexcept nogil:
-    """A stable quicksort of keys and spots into `sorted_keys` and `sorted_spots`, which are its scratch too."""
+cdef inline void rank_sort(Candidates* buffer, intp start, intp count, int32_t blur) noexcept nogil:
+    """Place each key by counting the smaller ones. Its position replaces the bits in `blur`, to make it distinct."""
+    if count <= LANES:
+        rank_vectors(buffer, start, count, blur, 1)
+    elif count <= 2 * LANES:
+        rank_vectors(buffer, start, count, blur, 2)
+    else:
+        rank_vectors(buffer, start, count, blur, 3)
+
+
+cdef void sort_by_key(Candidates* buffer, intp start, intp count, int32_t blur) noexcept nogil:
+    """Quicksort keys and spots into `sorted_keys` and `sorted_spots`, which are its scratch too.
+
+    `blur` is BLUR, and those bits of the keys are then neither sorted nor kept; or 0 if the keys are distinct.
+    """
     cdef uint32_t seed = count
     cdef int32_t pivot
     cdef intp front
@@ -125,7 +152,7 @@ cdef void sort_by_key(Candidates* buffer, intp start, intp count) noexcept nogil
             memcpy(buffer.sorted_keys + start, buffer.keys + start, front * sizeof(int32_t))
             memcpy(buffer.sorted_spots + start, buffer.spots + start, front * sizeof(int32_t))
         else:
-            sort_by_key(buffer, start, front)
+            sort_by_key(buffer, start, front, blur)
         start += front
         count -= front
-    rank_sort(buffer, start, count)
+    rank_sort(buffer, start, count, blur)

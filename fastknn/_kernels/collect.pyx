@@ -14,6 +14,13 @@ cdef enum Goal:
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
     RANGE_BATCH = 1024  # candidates that a radius search gathers before it refines them
+    PENDING_LEAVES = 2 * LANES
+
+import os
+cdef int U1 = int(os.environ.get("U1", 3))
+cdef int G1 = int(os.environ.get("G1", 2))
+cdef double MISS = float(os.environ.get("MISS", 12))
+cdef double SMALL_SLACK = 1e-15
 
 
 cdef struct Search:
@@ -30,24 +37,35 @@ cdef struct Search:
     intp own_row
     double bound
     double slack
-    float growth  # a threshold is at most key * growth + least_threshold, unless the query adds slack of its own
-    float least_threshold
+    int32_t padding  # with next to no slack, a key's threshold is this many units in the last place above it
+    int32_t least_threshold
+    int32_t ceiling
     int32_t threshold
     int32_t certain  # keys up to this are within the bound without refining
     intp limit  # the collector takes over at this many candidates
     Candidates candidates
     Heap heap
     intp count
+    bint tracks_minimum  # k=1: each leaf lowers the threshold itself
+    int unordered_lanes  # up to this many children of a node are taken in any order, not nearest first
+    intp pending
+    int32_t pending_starts[PENDING_LEAVES + 2 * LANES]
+    int32_t pending_stops[PENDING_LEAVES + 2 * LANES]
+    int32_t pending_keys[PENDING_LEAVES + 2 * LANES]
 
 
 cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Meter* meter) except -1 nogil:
     """Prepare a zeroed search. `search_close` must follow, also after an error."""
     cdef intp padded = vectors_for(space.points.d) * LANES
     search.space, search.goal, search.meter = space[0], goal, meter
+    search.tracks_minimum = goal == NEAREST and k == 1 and search.hidden == NULL and not space.by_row
     search.heap.k = k if goal == NEAREST else INT32_MAX
-    # (F + 2 slack)^2 <= F^2 (1 + error) + 4 slack^2 (1 + 1 / error), and the rest of the padding is relative.
-    search.growth = 1 + 9 * space.error
-    search.least_threshold = 8 * space.slack * (space.slack / space.error if space.norm == EUCLIDEAN else 1)
+    # Where F >= 2 slack / error, the slack is one more relative error. That makes four, or eight when squared.
+    search.padding = <int32_t>(9 * space.error * (1 << 24)) + 2
+    search.least_threshold = float_bits(<float>(
+        3 * SMALL_SLACK / space.error * (3 * SMALL_SLACK / space.error if space.norm == EUCLIDEAN else 1)
+    ))
+    search.ceiling = float_bits(<float>space.ceiling)
     resize(&search.query, padded * (2 * sizeof(double) + sizeof(float)))
     memset(search.query, 0, padded * (2 * sizeof(double) + sizeof(float)))
     search.image = search.query + padded
@@ -74,10 +92,10 @@ cdef inline double distance_of_key(const Search* search, int32_t key) noexcept n
 
 cdef inline int32_t threshold_for_key(const Search* search, int32_t key) noexcept nogil:
     """The threshold that passes every point that is as near as the one with this key."""
-    cdef float padded = bits_float(key) * search.growth + search.least_threshold
-    if search.slack > search.space.slack:
+    if search.slack > SMALL_SLACK:
         return threshold_at(search, (distance_of_key(search, key) + search.slack) * (1 + 2 * search.space.error))
-    return float_bits(padded) if padded < search.space.ceiling else OPEN
+    key = max(key + search.padding, search.least_threshold)
+    return key if key < search.ceiling else OPEN
 
 
 cdef inline int32_t threshold_for_distance(const Search* search, double distance) noexcept nogil:
@@ -94,7 +112,7 @@ cdef inline int32_t certain_for_distance(const Search* search, double distance) 
     return float_bits(<float>min(key * key if search.space.norm == EUCLIDEAN else key, search.space.ceiling)) - 1
 
 
-cdef inline void search_start(Search* search, const Matrix* queries, intp number, double bound) noexcept nogil:
+cdef inline void search_aim(Search* search, const Matrix* queries, intp number) noexcept nogil:
     cdef const Space* space = &search.space
     cdef double value, rounding = 0
     cdef intp j
@@ -106,10 +124,22 @@ cdef inline void search_start(Search* search, const Matrix* queries, intp number
             search.query32[j] = <float>max(-1e38, min(value, 1e38))  # so that no difference overflows
             rounding += fabs(value - search.query32[j]) * space.scales[j]
     search.slack = space.slack + 1.01 * rounding  # the sum bounds every norm of the rounding
+
+
+cdef inline void search_start(Search* search, double bound, bint bound_is_close) noexcept nogil:
+    """`bound_is_close` says that few more than k points are likely to be within it."""
+    cdef intp k = search.heap.k
     search.bound = bound
     search.threshold = OPEN if bound == INFINITY else threshold_for_distance(search, bound)
     search.certain = certain_for_distance(search, bound) if search.goal == COUNT else -1
-    search.limit = search.heap.k if search.goal == NEAREST else search.candidates.room - OVERREAD
+    if search.goal != NEAREST:
+        search.limit, search.unordered_lanes = search.candidates.room - OVERREAD, LANES
+    elif bound_is_close:
+        search.limit, search.unordered_lanes = 2 * k + 2 * LANES, LANES
+    elif search.tracks_minimum:
+        search.limit, search.unordered_lanes = 2 * LANES, U1
+    else:
+        search.limit, search.unordered_lanes = k, 0
     search.candidates.count = search.count = 0
     heap_clear(&search.heap)
 
@@ -168,11 +198,12 @@ cdef int collect_nearest(Search* search) except -1 nogil:
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count, k = search.heap.k
     cdef int32_t last
-    if count == 1:
-        return collect(search, buffer.spots, 1)
-    sort_by_key(buffer, 0, count)
+    if search.tracks_minimum:
+        keep_within(buffer, search.threshold)
+        return collect(search, buffer.spots, buffer.count)
+    sort_by_key(buffer, 0, count, BLUR)
     if count > k:
-        last = threshold_for_key(search, buffer.sorted_keys[k - 1])
+        last = threshold_for_key(search, buffer.sorted_keys[k - 1] | BLUR) | BLUR
         count = k
         while count < buffer.count and buffer.sorted_keys[count] <= last:
             count += 1
@@ -186,7 +217,7 @@ cdef int collect_later(Search* search) except -1 nogil:
         buffer.keys[count] = search.space.rows[buffer.spots[i]]
         buffer.spots[count] = buffer.spots[i]
         count += buffer.keys[count] > search.own_row
-    sort_by_key(buffer, 0, count)
+    sort_by_key(buffer, 0, count, 0)
     return collect_unordered(search, buffer.sorted_spots, count)
 
 
@@ -215,6 +246,7 @@ cdef int relieve(Search* search) except -1 nogil:
             if heap.size == heap.k:
                 search.bound = heap.items[heap.k - 1].distance
                 search.threshold = min(search.threshold, threshold_for_distance(search, search.bound))
+        search.unordered_lanes = 0
         search.limit = max(buffer.count, heap.k) + (heap.k + 1) // 2
     elif search.goal == WITHIN or search.goal == COUNT:
         drain(search)

@@ -164,15 +164,28 @@ cdef inline void sift_rows(Search* search, metric* kind, const coord* points, in
     buffer.count = count
 
 
-cdef inline void sift(Search* search, metric* kind, const coord* points, intp start, unsigned mask) noexcept nogil:
-    """Add to the candidates those of the sixteen spots from `start` that are in the mask and pass the threshold."""
+cdef inline void sift(
+    Search* search, metric* kind, const coord* points, intp start, unsigned mask, int vectors
+) noexcept nogil:
+    """Add to the candidates those spots from `start` that are in the mask, of one or two vectors, and pass."""
     cdef Candidates* buffer = &search.candidates
-    cdef vi keys
+    cdef intp count = buffer.count
+    cdef vi least = vi_splat(OPEN)
+    cdef vi keys[2]
+    cdef unsigned lanes
+    cdef int v
     if metric is Plane or metric is Volume or not search.space.by_row:
-        keys = keys_of(search, kind, points + start, COLUMNS)
-        mask &= lanes_within(keys, search.threshold)
-        if search.hidden != NULL:
-            mask = visible_lanes(search, start, mask)
-        buffer.count = append_lanes(buffer, buffer.count, keys, vi_add(vi_splat(start), vi_lanes()), mask)
+        for v in range(vectors):
+            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
+        if search.tracks_minimum:
+            for v in range(vectors):
+                least = vi_select(mask >> v * LANES & ALL_LANES, vi_min(least, keys[v]), least)
+            search.threshold = min(search.threshold, threshold_for_key(search, vi_least(least)))
+        for v in range(vectors):
+            lanes = mask >> v * LANES & lanes_within(keys[v], search.threshold)
+            if search.hidden != NULL:
+                lanes = visible_lanes(search, start + v * LANES, lanes)
+            count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
+        buffer.count = count
     else:
         sift_rows(search, kind, points, start, mask)

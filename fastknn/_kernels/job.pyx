@@ -88,14 +88,15 @@ cdef class Job:
         cdef Meter meter = Meter(0, 0)
         cdef Search search
         cdef int32_t home
-        cdef intp done = 0
+        cdef intp done = 0, query
         memset(&search, 0, sizeof(search))
         try:
             with nogil:
                 open_for(&self.batch, &search, &self.index.space, &self.tree, &meter)
                 while done < samples and meter.work <= limit * samples:
-                    walk_start(&self.batch, &search, (2 * done + 1) * self.batch.queries.n // (2 * samples), &home)
-                    follow(&search, Route(home, NULL, NULL, 0))
+                    query = (2 * done + 1) * self.batch.queries.n // (2 * samples)
+                    find_homes(&self.tree, &self.batch.queries, query, 1, &home)
+                    walk_once(&search, home, aim(&self.batch, &search, query), False)
                     done += 1
         finally:
             search_close(&search)

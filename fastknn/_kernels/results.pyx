@@ -93,17 +93,18 @@ cdef inline int open_for(
     return search_open(search, space, batch.goal, batch.k, meter)
 
 
-cdef inline void start_query(const Batch* batch, Search* search, intp query) noexcept nogil:
+cdef inline double aim(const Batch* batch, Search* search, intp query) noexcept nogil:
+    """Load a query, and return its bound."""
     search.own_row = result_number(batch, query)
-    search_start(search, &batch.queries, query, batch.bounds[search.own_row * batch.bound_step])
+    search_aim(search, &batch.queries, query)
+    return batch.bounds[search.own_row * batch.bound_step]
 
 
-cdef inline int finish_query(const Batch* batch, Search* search, BlockWriter writer) except -1 nogil:
+cdef inline int write_result(const Batch* batch, Search* search, BlockWriter writer) except -1 nogil:
     cdef intp number = search.own_row, first = number * batch.width, count, i
     # A stored point searches for one neighbour more. It finds itself or, among many copies, one copy too many.
     cdef bint skips_itself = batch.own_rows != NULL and batch.goal == NEAREST
     cdef intp skipped_row = number if skips_itself else -1
-    search_finish(search)
     count = search.heap.size + search.heap.ties - skips_itself
     if batch.distances != NULL:
         write_neighbours(search.heap.items, count, skipped_row, batch.distances + first, batch.indices + first)

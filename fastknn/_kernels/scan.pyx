@@ -97,7 +97,7 @@ cdef int scan_group(const Batch* batch, const Codebook* book, Group* group, intp
     cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * points.d) * 4, <intp>PANEL_BLOCKS))
     cdef Panel panel
     for i in range(group.count):
-        start_query(batch, group.searches + i, start + i)
+        search_start(group.searches + i, aim(batch, group.searches + i, start + i), False)
         if book != NULL:
             encode_query(book, group.searches[i].query, group.codes, group.coded + i)
     panel.first = 0
@@ -111,7 +111,8 @@ cdef int scan_group(const Batch* batch, const Codebook* book, Group* group, intp
         scan_panel(book, &panel, group)
         panel.first += panel.count
     for i in range(group.count):
-        finish_query(batch, group.searches + i, writer)
+        search_finish(group.searches + i)
+        write_result(batch, group.searches + i, writer)
     return 0
 
 

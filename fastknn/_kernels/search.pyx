@@ -43,8 +43,7 @@ cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, in
         record_spots(search.trace, start, stop)
     search.meter.work += (stop - start) * search.space.points.d
     while True:
-        sift(search, kind, points, start, first_lanes(stop - start))
-        sift(search, kind, points, start + LANES, first_lanes(stop - start - LANES))
+        sift(search, kind, points, start, (1ULL << min(stop - start, <intp>(2 * LANES))) - 1, 2)
         if search.candidates.count >= search.limit:
             relieve(search)
         start += 2 * LANES
@@ -59,52 +58,77 @@ cdef inline vi box_keys(
     return keys_of(search, kind, <const coord*>search.tree.boxes + number * 2 * LANES * search.space.points.d, shape)
 
 
-cdef int explore(
-    Search* search, metric* kind, const coord* points, intp number, const vi* box, unsigned mask
+cdef int visit_pending(Search* search, metric* kind, const coord* points) except -1 nogil:
+    cdef intp i
+    for i in range(search.pending):
+        if search.tracks_minimum or search.pending_keys[i] <= search.threshold:
+            visit_leaf(search, kind, points, search.pending_starts[i], search.pending_stops[i])
+    search.pending = 0
+    return charge(search.meter, 0)
+
+
+cdef inline int enter(
+    Search* search, metric* kind, const coord* points, intp number, vi keys, unsigned mask
 ) except -1 nogil:
-    """Visit the children of a node that are in the mask, while their boxes pass the threshold."""
+    """Take the children of a node that are in the mask. Where their order hardly matters, leaves are queued, so that
+    no branch and no load waits for another leaf."""
     cdef const Node* node = search.tree.nodes + number
+    cdef unsigned lanes
+    if search.goal == COUNT and search.hidden == NULL:
+        lanes = mask & lanes_within(box_keys(search, kind, points, number, FAR_CORNERS), search.certain)
+        search.count += vi_total(vi_select(lanes, vi_sub(vi_load(node.starts + 1), vi_load(node.starts)), vi_splat(0)))
+        mask ^= lanes
+    if lane_count(mask) <= search.unordered_lanes:
+        lanes = mask & vi_less(vi_load(node.children), vi_splat(0))
+        vi_pack(search.pending_starts + search.pending, vi_load(node.starts), lanes)
+        vi_pack(search.pending_stops + search.pending, vi_load(node.starts + 1), lanes)
+        vi_pack(search.pending_keys + search.pending, keys, lanes)
+        search.pending += lane_count(lanes)
+        mask ^= lanes
+        if search.pending >= PENDING_LEAVES:
+            visit_pending(search, kind, points)
+    if mask:
+        explore(search, kind, points, node, &keys, mask)
+    return 0
+
+
+cdef int explore(
+    Search* search, metric* kind, const coord* points, const Node* node, const vi* box, unsigned mask
+) except -1 nogil:
+    """Visit children one by one, while their boxes pass the threshold."""
     cdef vi keys = box[0], inner
     cdef vi keys_with_lanes = vi_or(vi_and(keys, vi_splat(-LANES)), vi_lanes())
-    cdef unsigned inside
     cdef intp lane, child
-    if search.goal == COUNT and search.hidden == NULL:
-        inside = mask & lanes_within(box_keys(search, kind, points, number, FAR_CORNERS), search.certain)
-        mask ^= inside
-        inner = vi_select(inside, vi_sub(vi_load(node.starts + 1), vi_load(node.starts)), vi_splat(0))
-        search.count += vi_total(inner)
     while mask:
-        lane = least_where(keys_with_lanes, mask) & (LANES - 1) if search.goal == NEAREST else first_lane(mask)
+        if lane_count(mask) <= search.unordered_lanes:
+            lane = first_lane(mask)
+        else:
+            lane = least_where(keys_with_lanes, mask) & (LANES - 1)
         child = node.children[lane]
         if child == NO_NODE:
             visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
         else:
             inner = box_keys(search, kind, points, child, NEAR_CORNERS)
-            inside = search.tree.nodes[child].live & lanes_within(inner, search.threshold)
-            if inside:
-                explore(search, kind, points, child, &inner, inside)
-                charge(search.meter, 0)
+            enter(search, kind, points, child, inner, search.tree.nodes[child].live & lanes_within(inner, search.threshold))
         mask &= ~(1U << lane) & lanes_within(keys, search.threshold)
-    return 0
+    return charge(search.meter, 0)
 
 
 cdef inline int backtrack(Search* search, metric* kind, const coord* points, intp slot) except -1 nogil:
     cdef const Node* node = search.tree.nodes + (slot >> 4)
     cdef intp lane = slot & (LANES - 1)
-    cdef unsigned mask, visited = 0
+    cdef unsigned visited = 0
     cdef vi keys
-    if search.goal == NEAREST and node.live >> lane & 1:
+    if search.unordered_lanes < LANES and node.live >> lane & 1:
         visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
         visited = 1U << lane
     while slot != NO_NODE:
         node = search.tree.nodes + (slot >> 4)
         keys = box_keys(search, kind, points, slot >> 4, NEAR_CORNERS)
-        mask = node.live & ~visited & lanes_within(keys, search.threshold)
-        if mask:
-            explore(search, kind, points, slot >> 4, &keys, mask)
+        enter(search, kind, points, slot >> 4, keys, node.live & ~visited & lanes_within(keys, search.threshold))
         slot = node.slot
         visited = 1U << (slot & (LANES - 1))
-    return 0
+    return visit_pending(search, kind, points)
 
 
 cdef int follow_as(Search* search, const Route* route, metric* kind, const coord* points) except -1 nogil:
@@ -112,7 +136,7 @@ cdef int follow_as(Search* search, const Route* route, metric* kind, const coord
     if route.starts == NULL:
         return backtrack(search, kind, points, route.home)
     for i in range(route.count):
-        sift(search, kind, points, route.starts[i], route.masks[i])
+        sift(search, kind, points, route.starts[i], route.masks[i], 1)
         if search.candidates.count >= search.limit:
             relieve(search)
     return 0

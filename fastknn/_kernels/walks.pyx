@@ -4,6 +4,9 @@ cdef enum:
     SMALLEST_SORTED_BATCH = 64
     PREFETCH_AHEAD = 8
 
+cdef int64_t OCTAVE = 1LL << 52
+cdef int64_t G2 = int(os.environ.get("G2", 2))
+
 
 cdef struct Visit:
     int32_t query  # relative to the start of the range
@@ -53,27 +56,78 @@ cdef inline void prefetch_query(const Batch* batch, intp query) noexcept nogil:
         prefetch(batch.indices + last)
 
 
-cdef inline void walk_start(const Batch* batch, Search* search, intp query, int32_t* home) noexcept nogil:
-    find_homes(&search.tree, &batch.queries, query, 1, home)
-    start_query(batch, search, query)
+cdef struct Forecast:
+    # The k-th distance of the next query, from those before it. Logarithms are taken as the bits of a double.
+    int64_t level
+    int64_t latest  # enters `level` one query late, so that a walk need not wait for the one before it
+    int64_t margin  # moves until one guess in GUESSES_PER_MISS is too small
+
+
+cdef inline int64_t logarithm(double value) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, &value, 8)
+    return bits
+
+
+cdef inline double exponential(int64_t bits) noexcept nogil:
+    cdef double value
+    bits = min(bits, logarithm(INFINITY))
+    memcpy(&value, &bits, 8)
+    return value
+
+
+cdef inline int walk_once(Search* search, intp home, double bound, bint bound_is_close) except -1 nogil:
+    search_start(search, bound, bound_is_close)
+    return follow(search, Route(home, NULL, NULL, 0))
+
+
+cdef int walk_with_guess(Search* search, intp home, double bound, Forecast* forecast) except -1 nogil:
+    """Search within a guessed bound first: with a threshold that stands still, a walk is several times cheaper.
+
+    If k points are within the guess, they are the k nearest. Otherwise the search starts over.
+    """
+    cdef int64_t step = OCTAVE // 64, guess = forecast.level + forecast.margin
+    cdef Heap* heap = &search.heap
+    cdef double reach
+    cdef int attempt
+    for attempt in range(3):
+        reach = min(bound, exponential(guess)) if attempt < 2 and forecast.latest else bound
+        walk_once(search, home, reach, attempt < 2 and forecast.latest)
+        if reach == bound or heap.size + search.candidates.count >= heap.k:
+            search_finish(search)
+            if reach == bound or heap.size == heap.k:
+                break
+        guess += forecast.margin + step
+    forecast.margin = max(0, min(forecast.margin + (step if attempt else -<int64_t>(step / MISS)), 2 * OCTAVE))
+    forecast.level += (forecast.latest - forecast.level) // G2
+    if heap.size == heap.k and heap.items[heap.k - 1].distance > 0:
+        forecast.latest = logarithm(heap.items[heap.k - 1].distance)
+        forecast.level = forecast.level or forecast.latest
+    return 0
 
 
 cdef int walk_range(
     const Batch* batch, Search* search, intp start, intp count, Visit* visits, BlockWriter writer
 ) except -1 nogil:
+    cdef Forecast forecast = Forecast(0, 0, OCTAVE // 4)
+    cdef bint guesses = visits != NULL and batch.goal == NEAREST and batch.k >= G1
     cdef int32_t home
-    cdef intp i
+    cdef intp query, i
     if visits != NULL:
         sort_by_home(&search.tree, batch, start, count, visits)
     for i in range(count):
         if visits == NULL:
-            walk_start(batch, search, start + i, &home)
+            query = start + i
+            find_homes(&search.tree, &batch.queries, query, 1, &home)
         else:
+            query, home = start + visits[i].query, visits[i].home
             prefetch_query(batch, start + visits[min(i + PREFETCH_AHEAD, count - 1)].query)
-            start_query(batch, search, start + visits[i].query)
-            home = visits[i].home
-        follow(search, Route(home, NULL, NULL, 0))
-        finish_query(batch, search, writer)
+        if guesses:
+            walk_with_guess(search, home, aim(batch, search, query), &forecast)
+        else:
+            walk_once(search, home, aim(batch, search, query), False)
+            search_finish(search)
+        write_result(batch, search, writer)
     return 0
 
 

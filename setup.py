@@ -14,7 +14,7 @@ MSVC = PLATFORM.startswith("win")
 CHECKED = bool(os.environ.get("FASTKNN_CHECKED"))
 
 # Contraction into fused multiply-adds would make distances depend on the instruction set.
-FLAGS = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-strict-aliasing"]
+FLAGS = ["/O2", "/fp:precise"] if MSVC else ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
 if CHECKED:
     FLAGS += ["-O1", "-g1", *SANITIZERS]

@@ -51,14 +51,15 @@ cdef inline intp append_lanes(
     return count + lane_count(mask)
 
 
-cdef inline void keep_within(Candidates* buffer, int32_t threshold) noexcept nogil:
+cdef inline void keep_between(Candidates* buffer, int32_t below, int32_t above) noexcept nogil:
+    """Keep the candidates whose keys lie strictly between the two values."""
     cdef intp count = buffer.count, kept = 0, v
     cdef vi keys
     for v in range(vectors_for(count)):
         keys = vi_load(buffer.keys + v * LANES)
         kept = append_lanes(
             buffer, kept, keys, vi_load(buffer.spots + v * LANES),
-            lanes_within(keys, threshold) & first_lanes(count - v * LANES),
+            vi_less(vi_splat(below), keys) & vi_less(keys, vi_splat(above)) & first_lanes(count - v * LANES),
         )
     buffer.count = kept
 

@@ -34,8 +34,11 @@ cdef struct Search:
     double* query
     double* image
     float* query32
+    int64_t* coordinates  # scratch for `find_homes`
     intp own_row
-    double bound
+    intp home  # the slot of the leaf that it falls in
+    double max_distance  # as asked for
+    double bound  # as it stands
     double slack
     int32_t padding  # with next to no slack, a key's threshold is this many units in the last place above it
     int32_t least_threshold
@@ -44,6 +47,7 @@ cdef struct Search:
     int32_t certain  # keys up to this are within the bound without refining
     intp limit  # the collector takes over at this many candidates
     Candidates candidates
+    const int32_t* chosen  # the spots to refine
     Heap heap
     intp count
     bint tracks_minimum  # k=1: each leaf lowers the threshold itself
@@ -66,10 +70,11 @@ cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Mete
         3 * SMALL_SLACK / space.error * (3 * SMALL_SLACK / space.error if space.norm == EUCLIDEAN else 1)
     ))
     search.ceiling = float_bits(<float>space.ceiling)
-    resize(&search.query, padded * (2 * sizeof(double) + sizeof(float)))
-    memset(search.query, 0, padded * (2 * sizeof(double) + sizeof(float)))
+    resize(&search.query, padded * (3 * sizeof(double) + sizeof(float)))
+    memset(search.query, 0, padded * (3 * sizeof(double) + sizeof(float)))
     search.image = search.query + padded
-    search.query32 = <float*>(search.image + padded)
+    search.coordinates = <int64_t*>(search.image + padded)
+    search.query32 = <float*>(search.coordinates + padded)
     return candidates_reserve(&search.candidates, (3 * k + 4 * LANES if goal == NEAREST else RANGE_BATCH) + OVERREAD)
 
 
@@ -116,25 +121,34 @@ cdef inline void search_aim(Search* search, const Matrix* queries, intp number) 
     cdef const Space* space = &search.space
     cdef double value, rounding = 0
     cdef intp j
-    for j in range(queries.d):
-        value = search.query[j] = value_at(queries, number, j)
+    if not (queries.is_double or space.points.is_double):
+        for j in range(queries.d):
+            search.query[j] = search.query32[j] = (<float*>queries.data)[number * queries.row_step + j * queries.column_step]
+            if fabs(search.query[j]) > 1e38:  # its differences could overflow
+                rounding = INFINITY
+    else:
+        read_row(queries, number, search.query)
         if space.periods != NULL:
-            search.image[j] = value + space.periods[j] if 2 * value < space.periods[j] else value - space.periods[j]
+            for j in range(queries.d):
+                value = search.query[j]
+                search.image[j] = value + space.periods[j] if 2 * value < space.periods[j] else value - space.periods[j]
         elif not space.points.is_double:
-            search.query32[j] = <float>max(-1e38, min(value, 1e38))  # so that no difference overflows
-            rounding += fabs(value - search.query32[j]) * space.scales[j]
+            for j in range(queries.d):
+                search.query32[j] = <float>max(-1e38, min(search.query[j], 1e38))
+                rounding += fabs(search.query[j] - search.query32[j]) * space.scales[j]
     search.slack = space.slack + 1.01 * rounding  # the sum bounds every norm of the rounding
 
 
-cdef inline void search_start(Search* search, double bound, bint bound_is_close) noexcept nogil:
-    """`bound_is_close` says that few more than k points are likely to be within it."""
+cdef inline void search_start(Search* search, double guess) noexcept nogil:
+    """`guess` is inf, or a bound to try that few more than k points are likely to be within."""
+    cdef double bound = min(guess, search.max_distance)
     cdef intp k = search.heap.k
     search.bound = bound
     search.threshold = OPEN if bound == INFINITY else threshold_for_distance(search, bound)
     search.certain = certain_for_distance(search, bound) if search.goal == COUNT else -1
     if search.goal != NEAREST:
         search.limit, search.unordered_lanes = search.candidates.room - OVERREAD, LANES
-    elif bound_is_close:
+    elif guess < INFINITY:
         search.limit, search.unordered_lanes = 2 * k + 2 * LANES, LANES
     elif search.tracks_minimum:
         search.limit, search.unordered_lanes = 2 * LANES, U1
@@ -148,90 +162,88 @@ cdef inline int64_t refine_work(const Search* search, intp count) noexcept nogil
     return count * (search.space.points.d + 8) * (32 if search.space.norm == MINKOWSKI else 2)
 
 
-cdef inline int collect(Search* search, const int32_t* spots, intp count) except -1 nogil:
-    """Refine these spots and offer them to the heap."""
-    refine(&search.space, search.query, spots, count, search.candidates.distances)
-    heap_reserve(&search.heap, count)
-    heap_push_all(&search.heap, search.candidates.distances, spots, search.space.rows, count, search.bound)
-    return charge(search.meter, refine_work(search, count))
-
-
-cdef int collect_unordered(Search* search, const int32_t* spots, intp count) except -1 nogil:
-    cdef double* distances = search.candidates.distances
-    cdef Heap* heap = &search.heap
-    cdef intp size = heap.size, i
-    refine(&search.space, search.query, spots, count, distances)
-    heap_reserve(heap, count)
-    for i in range(count):
-        heap.items[size] = Neighbour(distances[i], search.space.rows[spots[i]])
-        size += distances[i] <= search.bound
-    heap.size = size
-    return charge(search.meter, refine_work(search, count))
-
-
-cdef int count_candidates(Search* search) except -1 nogil:
-    cdef Candidates* buffer = &search.candidates
-    cdef intp doubtful = 0, i
-    cdef vi keys
-    for i in range(vectors_for(buffer.count)):
-        keys = vi_load(buffer.keys + i * LANES)
-        doubtful = append_lanes(
-            buffer, doubtful, keys, vi_load(buffer.spots + i * LANES),
-            ~lanes_within(keys, search.certain) & first_lanes(buffer.count - i * LANES),
-        )
-    search.count += buffer.count - doubtful
-    refine(&search.space, search.query, buffer.spots, doubtful, buffer.distances)
-    for i in range(doubtful):
-        search.count += buffer.distances[i] <= search.bound
-    return charge(search.meter, refine_work(search, doubtful))
-
-
 cdef inline void tighten(Search* search) noexcept nogil:
     """Lower the threshold to about the k-th key, and drop the candidates beyond it."""
     cdef int32_t key = bound_on_kth(&search.candidates, search.heap.k)
     search.threshold = min(search.threshold, threshold_for_key(search, min(key, <int32_t>OPEN)))
-    keep_within(&search.candidates, search.threshold)
+    keep_between(&search.candidates, -1, search.threshold + 1)
 
 
-cdef int collect_nearest(Search* search) except -1 nogil:
-    """Refine the candidates in the order of their keys, as far as they can be among the k best."""
+cdef inline void choose_nearest(Search* search) noexcept nogil:
+    """The candidates in the order of their keys, as far as they can be among the k best."""
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count, k = search.heap.k
     cdef int32_t last
-    if search.tracks_minimum:
-        keep_within(buffer, search.threshold)
-        return collect(search, buffer.spots, buffer.count)
     sort_by_key(buffer, 0, count, BLUR)
+    search.chosen = buffer.sorted_spots
     if count > k:
         last = threshold_for_key(search, buffer.sorted_keys[k - 1] | BLUR) | BLUR
-        count = k
-        while count < buffer.count and buffer.sorted_keys[count] <= last:
-            count += 1
-    return collect(search, buffer.sorted_spots, count)
+        while k < count and buffer.sorted_keys[k] <= last:
+            k += 1
+        buffer.count = k
 
 
-cdef int collect_later(Search* search) except -1 nogil:
+cdef void choose_later(Search* search) noexcept nogil:
+    """The candidates whose rows come after the query's, by row."""
     cdef Candidates* buffer = &search.candidates
-    cdef intp count = 0, i
+    cdef intp i
     for i in range(buffer.count):
-        buffer.keys[count] = search.space.rows[buffer.spots[i]]
-        buffer.spots[count] = buffer.spots[i]
-        count += buffer.keys[count] > search.own_row
-    sort_by_key(buffer, 0, count, 0)
-    return collect_unordered(search, buffer.sorted_spots, count)
+        buffer.keys[i] = search.space.rows[buffer.spots[i]]
+    keep_between(buffer, search.own_row, INT32_MAX)
+    sort_by_key(buffer, 0, buffer.count, 0)
+    search.chosen = buffer.sorted_spots
 
 
-cdef inline int drain(Search* search) except -1 nogil:
-    """Pass the candidates on to the result."""
-    if search.goal == NEAREST or search.goal == WITHIN_SORTED:
-        collect_nearest(search)
-    elif search.goal == WITHIN:
-        collect_unordered(search, search.candidates.spots, search.candidates.count)
+cdef inline void choose(Search* search) noexcept nogil:
+    """Decide which candidates to refine, and in what order."""
+    cdef Candidates* buffer = &search.candidates
+    search.chosen = buffer.spots
+    if search.tracks_minimum:
+        keep_between(buffer, -1, search.threshold + 1)
+    elif search.goal == NEAREST or search.goal == WITHIN_SORTED:
+        choose_nearest(search)
     elif search.goal == LATER_WITHIN:
-        collect_later(search)
-    else:
-        count_candidates(search)
+        choose_later(search)
+    elif search.goal == COUNT:
+        search.count += buffer.count
+        keep_between(buffer, search.certain, INT32_MAX)
+        search.count -= buffer.count
+
+
+cdef inline int accept(Search* search) except -1 nogil:
+    """Add the refined candidates that are within the bound to the result."""
+    cdef const double* distances = search.candidates.distances
+    cdef Heap* heap = &search.heap
+    cdef intp count = search.candidates.count, size = heap.size, i
     search.candidates.count = 0
+    heap_reserve(heap, count)
+    if search.goal == NEAREST or search.goal == WITHIN_SORTED:
+        heap_push_all(heap, distances, search.chosen, search.space.rows, count, search.bound)
+    elif search.goal == COUNT:
+        for i in range(count):
+            search.count += distances[i] <= search.bound
+    else:
+        for i in range(count):
+            heap.items[size].distance, heap.items[size].row = distances[i], search.space.rows[search.chosen[i]]
+            size += distances[i] <= search.bound
+        heap.size = size
+    return charge(search.meter, refine_work(search, count))
+
+
+cdef int drain(Search** searches, intp count) except -1 nogil:
+    """Pass each search's candidates on to its result.
+
+    Every step is a chain of dependent instructions, so it is done for all searches in turn, whose chains overlap.
+    """
+    cdef Search* search
+    cdef intp i
+    for i in range(count):
+        choose(searches[i])
+    for i in range(count):
+        search = searches[i]
+        refine(&search.space, search.query, search.chosen, search.candidates.count, search.candidates.distances)
+    for i in range(count):
+        accept(searches[i])
     return 0
 
 
@@ -242,22 +254,15 @@ cdef int relieve(Search* search) except -1 nogil:
     if search.goal == NEAREST:
         tighten(search)
         if buffer.count > 2 * heap.k + 2 * LANES:  # the filter cannot tell these apart, so let the heap do it
-            drain(search)
+            drain(&search, 1)
             if heap.size == heap.k:
                 search.bound = heap.items[heap.k - 1].distance
                 search.threshold = min(search.threshold, threshold_for_distance(search, search.bound))
         search.unordered_lanes = 0
         search.limit = max(buffer.count, heap.k) + (heap.k + 1) // 2
     elif search.goal == WITHIN or search.goal == COUNT:
-        drain(search)
+        drain(&search, 1)
     else:  # a sort needs them all
         candidates_reserve(buffer, 2 * buffer.room)
         search.limit = buffer.room - OVERREAD
-    return 0
-
-
-cdef inline int search_finish(Search* search) except -1 nogil:
-    drain(search)
-    if not search.heap.ascending:
-        heap_sort(&search.heap)
     return 0

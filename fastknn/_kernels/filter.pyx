@@ -2,9 +2,9 @@
 # Differences are taken in the stored precision and only then scaled and narrowed, so their error is relative,
 # however far the data lies from the origin.
 
-ctypedef struct Plane:  # p=2 in two open dimensions
+ctypedef struct Plane:  # p=2 in two dimensions, with nothing wrapped, hidden or traced
     char tag
-ctypedef struct Volume:  # p=2 in three open dimensions
+ctypedef struct Volume:  # the same in three
     char tag
 ctypedef struct Euclidean:
     char tag
@@ -105,15 +105,19 @@ cdef inline vf accumulate(metric* _, vf total, vf gap) noexcept nogil:
         return vf_muladd(gap, gap, total)
 
 
+cdef inline bint is_plain(metric* _) noexcept nogil:
+    return metric is Plane or metric is Volume
+
+
+cdef inline intp axes_of(const Search* search, metric* _) noexcept nogil:
+    return 2 if metric is Plane else 3 if metric is Volume else search.space.points.d
+
+
 cdef inline vi keys_of(const Search* search, metric* kind, const coord* values, Shape shape) noexcept nogil:
     """The key of each lane; for a ROW, its one key in every lane."""
-    cdef intp steps = vectors_for(search.space.points.d) if shape == ROW else search.space.points.d, step
+    cdef intp steps = vectors_for(search.space.points.d) if shape == ROW else axes_of(search, kind), step
     cdef vf total = vf_splat(0), other = total, top, powers
     cdef float p
-    if metric is Plane:
-        steps = 2
-    elif metric is Volume:
-        steps = 3
     if shape == ROW:  # two chains, since one row has no other work to hide their latency
         for step in range(steps >> 1):
             total = accumulate(kind, total, gaps(search, kind, values, 2 * step, shape))
@@ -174,7 +178,7 @@ cdef inline void sift(
     cdef vi keys[2]
     cdef unsigned lanes
     cdef int v
-    if metric is Plane or metric is Volume or not search.space.by_row:
+    if is_plain(kind) or not search.space.by_row:
         for v in range(vectors):
             keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
         if search.tracks_minimum:
@@ -183,7 +187,7 @@ cdef inline void sift(
             search.threshold = min(search.threshold, threshold_for_key(search, vi_least(least)))
         for v in range(vectors):
             lanes = mask >> v * LANES & lanes_within(keys[v], search.threshold)
-            if search.hidden != NULL:
+            if not is_plain(kind) and search.hidden != NULL:
                 lanes = visible_lanes(search, start + v * LANES, lanes)
             count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
         buffer.count = count

@@ -97,13 +97,14 @@ cdef inline void heap_push_all(
     """Offer the spots that are within the bound. A leading run that ascends strictly is simply appended."""
     cdef Neighbour* items = heap.items
     cdef double previous = -1
-    cdef intp done = 0, i
-    if heap.size == 0:
-        while done < min(count, heap.k) and previous < distances[done] <= bound:
-            previous = distances[done]
-            items[done] = Neighbour(previous, rows[spots[done]])
-            done += 1
-        heap.size = done
+    cdef intp done = 0, most = 0 if heap.size else min(count, heap.k), i
+    while done < most and previous < distances[done]:
+        previous = distances[done]
+        items[done].distance, items[done].row = previous, rows[spots[done]]
+        done += 1
+    while done and distances[done - 1] > bound:
+        done -= 1
+    heap.size += done
     for i in range(done, count):
         if distances[i] <= bound:
             heap_push(heap, Neighbour(distances[i], rows[spots[i]]))

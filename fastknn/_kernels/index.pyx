@@ -101,6 +101,7 @@ cdef class Index:
         )
         space.report = REPORTS.get(metric.name, NORM)
         space.periods = <double*>data_of(metric.periods)
+        space.is_plain = weights == NULL and space.periods == NULL
         space.weights = <double*>allocate(self.owners, 4 * padded * sizeof(double))
         memset(space.weights, 0, 4 * padded * sizeof(double))
         space.roots = space.weights + padded
@@ -158,20 +159,24 @@ cdef class Index:
     def link(self, cnp.ndarray splits, intp leaf_size):
         """Make the nodes from all the splits, in preorder. Returns their number."""
         cdef Tree* tree = &self.tree
-        cdef Node* nodes = NULL
-        cdef intp number, lane
+        cdef const Split* first = <Split*>data_of(splits)
+        cdef intp d = self.space.points.d, number, lane
+        cdef double* cell = <double*>allocate(self.owners, 2 * d * sizeof(double))
+        cdef Tree grown
         tree.leaf_size = leaf_size
         tree.cut_count = cnp.PyArray_NBYTES(splits) // sizeof(Split)
         tree.cuts = <Cut*>allocate(self.owners, tree.cut_count * sizeof(Cut))
-        cdef const Split* first = <Split*>data_of(splits)
+        grown = tree[0]
         try:
             with nogil:
-                link_tree(tree, first, self.space.points.n)
-            nodes = <Node*>allocate(self.owners, tree.node_count * sizeof(Node))
-            memcpy(nodes, tree.nodes, tree.node_count * sizeof(Node))
+                link_tree(&grown, first, self.space.points.n, d, cell)
+            tree.node_count = grown.node_count
+            tree.nodes = <Node*>duplicate(self.owners, grown.nodes, tree.node_count * sizeof(Node))
+            tree.cells = <double*>duplicate(self.owners, grown.cells, tree.node_count * 2 * d * sizeof(double))
         finally:
-            free(tree.nodes)
-            tree.nodes = nodes
+            free(grown.nodes)
+            free(grown.cells)
+        cdef const Node* nodes = tree.nodes
         tree.boxes = <char*>allocate(self.owners, tree.node_count * box_bytes(&self.space))
         for number in range(tree.node_count):
             for lane in range(LANES):
@@ -222,14 +227,16 @@ cdef class Index:
     def cuts(self):
         """The depth, axis and value of each cut, in preorder."""
         cdef Cut* cuts = self.tree.cuts
-        return [
-            (cuts[i].depth, cuts[i].axis, cuts[i].value)
-            for i in range(self.tree.cut_count) if cuts[i].value > -INFINITY
-        ]
+        found = [(cuts[i].depth, cuts[i].axis, bits_double(ordered_bits(cuts[i].value))) for i in range(self.tree.cut_count)]
+        return [cut for cut in found if cut[2] > -INFINITY]
 
     def query_directly(self, queries, k):
         """Walk a few clean queries with the least overhead. None if the arguments need more care."""
-        if type(queries) is not cnp.ndarray or type(k) is not int or not 1 <= k <= LARGEST_DIRECT_BATCH:
+        if type(queries) is not cnp.ndarray or type(k) is not int:
+            return None
+        cdef int overflow
+        cdef long width = PyLong_AsLongAndOverflow(k, &overflow)
+        if not 1 <= width <= LARGEST_DIRECT_BATCH:
             return None
         cdef cnp.ndarray array = <cnp.ndarray>queries
         cdef int ndim = cnp.PyArray_NDIM(array), type_number = cnp.PyArray_TYPE(array)
@@ -237,7 +244,7 @@ cdef class Index:
             return None
         cdef Batch batch
         memset(&batch, 0, sizeof(batch))
-        batch.queries, batch.bounds, batch.goal, batch.width = matrix_of(array), &UNBOUNDED, NEAREST, k
+        batch.queries, batch.bounds, batch.goal, batch.width = matrix_of(array), &UNBOUNDED, NEAREST, width
         batch.k = min(batch.width, self.space.points.n)
         if (
             batch.queries.d != self.space.points.d

@@ -48,10 +48,8 @@ cdef class Job:
         """Search a copy of the nodes whose boxes leave out the hidden rows."""
         cdef const Space* space = &self.index.space
         cdef intp count = self.tree.node_count
-        self.tree.nodes = <Node*>memcpy(allocate(self.owners, count * sizeof(Node)), self.tree.nodes, count * sizeof(Node))
-        self.tree.boxes = <char*>memcpy(
-            allocate(self.owners, count * box_bytes(space)), self.tree.boxes, count * box_bytes(space)
-        )
+        self.tree.nodes = <Node*>duplicate(self.owners, self.tree.nodes, count * sizeof(Node))
+        self.tree.boxes = <char*>duplicate(self.owners, self.tree.boxes, count * box_bytes(space))
         with nogil:
             fit_all_leaves(space, &self.tree, self.batch.hidden, 0, count)
             fit_all_branches(space, &self.tree)
@@ -87,16 +85,13 @@ cdef class Job:
         """The coordinates that a walk visits, on a sample of the queries. Stops once the mean must exceed `limit`."""
         cdef Meter meter = Meter(0, 0)
         cdef Search search
-        cdef int32_t home
-        cdef intp done = 0, query
+        cdef intp done = 0
         memset(&search, 0, sizeof(search))
         try:
             with nogil:
                 open_for(&self.batch, &search, &self.index.space, &self.tree, &meter)
                 while done < samples and meter.work <= limit * samples:
-                    query = (2 * done + 1) * self.batch.queries.n // (2 * samples)
-                    find_homes(&self.tree, &self.batch.queries, query, 1, &home)
-                    walk_once(&search, home, aim(&self.batch, &search, query), False)
+                    walk_alone(&self.batch, &search, (2 * done + 1) * self.batch.queries.n // (2 * samples))
                     done += 1
         finally:
             search_close(&search)

@@ -51,23 +51,26 @@ cdef inline void read_row(const Matrix* matrix, intp row, double* values) noexce
         values[j] = value_at(matrix, row, j)
 
 
+cdef inline int64_t double_bits(double value) noexcept nogil:
+    cdef int64_t bits
+    memcpy(&bits, &value, 8)
+    return bits
+
+
+cdef inline double bits_double(int64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, 8)
+    return value
+
+
 cdef inline double peak_of(const coord* values, intp count, intp step) noexcept nogil:
     # Magnitudes order like their leading bits, with inf and NaN on top, and an integer maximum vectorises.
-    cdef int32_t top = 0
-    cdef uint64_t bits
-    cdef double peak
+    cdef int32_t top = 0, bits
     cdef intp i
     for i in range(count):
-        if coord is float:
-            top = max(top, float_bits(values[i * step]) & INT32_MAX)
-        else:
-            memcpy(&bits, values + i * step, 8)
-            top = max(top, <int32_t>(bits >> 32) & INT32_MAX)
-    if coord is float:
-        peak = bits_float(top)
-    else:
-        bits = <uint64_t>top << 32
-        memcpy(&peak, &bits, 8)
+        bits = float_bits(values[i * step]) if coord is float else <int32_t>(double_bits(values[i * step]) >> 32)
+        top = max(top, bits & INT32_MAX)
+    cdef double peak = bits_float(top) if coord is float else bits_double(<int64_t>top << 32)
     return peak if peak < INFINITY else INFINITY
 
 
@@ -123,6 +126,10 @@ cdef void* allocate(list owners, intp size) except NULL:
     cdef cnp.ndarray array = new_vector(size + CACHE_LINE, cnp.NPY_UINT8)
     owners.append(array)
     return cnp.PyArray_BYTES(array) + (-<size_t>data_of(array) & (CACHE_LINE - 1))
+
+
+cdef void* duplicate(list owners, const void* source, intp size) except NULL:
+    return memcpy(allocate(owners, size), source, size)
 
 
 cdef int resize(void* pointer, intp size) except -1 nogil:

@@ -29,6 +29,7 @@ cdef struct Space:
     double* weights
     double* roots  # weights ** (1 / p)
     double* periods  # inf on an open axis; NULL if all are open
+    bint is_plain  # neither weighted nor periodic
     # For the filter, which works in float32 on differences times `scales`.
     double unit
     double* scales  # roots * unit
@@ -77,41 +78,61 @@ cdef double rescaled_distance(const Space* space, const double* query, intp spot
     return largest * pow(total, 1 / space.p)
 
 
-cdef inline void plain_sums(
-    const Space* space, const coord* points, Norm norm, const double* query, const int32_t* spots, intp count,
-    double* sums,
+cdef inline void sum_rows(
+    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query, const int32_t* spots,
+    int count, double* sums,
 ) noexcept nogil:
     cdef const coord* rows[INTERLEAVED]
     cdef double totals[INTERLEAVED]
-    cdef double term
-    cdef intp first = 0, i, j
-    while first < count:
-        for i in range(INTERLEAVED):
-            rows[i] = points + spots[min(first + i, count - 1)] * space.points.row_step
-            totals[i] = 0
-        for j in range(space.points.d):
-            for i in range(INTERLEAVED):
-                term = separation(space, rows[i][j * space.points.column_step] - query[j], j)
-                if norm == EUCLIDEAN:
-                    totals[i] += space.weights[j] * term * term
-                elif norm == MANHATTAN:
-                    totals[i] += space.weights[j] * term
-                else:
-                    totals[i] = max(totals[i], term)
-        for i in range(INTERLEAVED):
-            sums[first + i] = totals[i]
-        first += INTERLEAVED
+    cdef double term, weighted
+    cdef intp i, j
+    for i in range(count):
+        rows[i], totals[i] = points + spots[i] * space.points.row_step, 0
+    for j in range(d):
+        for i in range(count):
+            term = rows[i][j * space.points.column_step] - query[j]
+            if not is_plain:
+                term = separation(space, term, j)
+            weighted = term if is_plain else space.weights[j] * term
+            if norm == EUCLIDEAN:
+                totals[i] += weighted * term
+            elif norm == MANHATTAN:
+                totals[i] += fabs(weighted)
+            else:
+                totals[i] = max(totals[i], fabs(term))
+    for i in range(count):
+        sums[i] = totals[i]
 
 
-cdef inline void sums_by_norm(
+cdef inline void sum_all(
+    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query, const int32_t* spots,
+    intp count, double* sums,
+) noexcept nogil:
+    cdef intp done = 0, i
+    while d > 3 and done + INTERLEAVED <= count:
+        sum_rows(space, points, norm, is_plain, d, query, spots + done, INTERLEAVED, sums + done)
+        done += INTERLEAVED
+    for i in range(done, count):
+        sum_rows(space, points, norm, is_plain, d, query, spots + i, 1, sums + i)
+
+
+cdef inline void plain_sums(
     const Space* space, const coord* points, const double* query, const int32_t* spots, intp count, double* sums
 ) noexcept nogil:
-    if space.norm == EUCLIDEAN:
-        plain_sums(space, points, EUCLIDEAN, query, spots, count, sums)
-    elif space.norm == MANHATTAN:
-        plain_sums(space, points, MANHATTAN, query, spots, count, sums)
+    """Each call has constant arguments, so that it compiles to a loop of its own."""
+    cdef intp d = space.points.d
+    if space.norm == MANHATTAN:
+        sum_all(space, points, MANHATTAN, False, d, query, spots, count, sums)
+    elif space.norm == CHEBYSHEV:
+        sum_all(space, points, CHEBYSHEV, False, d, query, spots, count, sums)
+    elif not space.is_plain:
+        sum_all(space, points, EUCLIDEAN, False, d, query, spots, count, sums)
+    elif d == 2:
+        sum_all(space, points, EUCLIDEAN, True, 2, query, spots, count, sums)
+    elif d == 3:
+        sum_all(space, points, EUCLIDEAN, True, 3, query, spots, count, sums)
     else:
-        plain_sums(space, points, CHEBYSHEV, query, spots, count, sums)
+        sum_all(space, points, EUCLIDEAN, True, d, query, spots, count, sums)
 
 
 cdef inline double angle(const Space* space, const double* query, intp spot, double chord) noexcept nogil:
@@ -123,28 +144,43 @@ cdef inline double angle(const Space* space, const double* query, intp spot, dou
     return 2 * atan2(chord, sqrt(total))
 
 
-cdef void refine(
+cdef inline void take_roots(
+    const Space* space, const double* query, const int32_t* spots, intp count, double* sums
+) noexcept nogil:
+    cdef intp done = 0, i
+    cdef unsigned doubtful
+    cdef vd totals
+    while REGS <= 2 and count - done > 2 * REGS:
+        totals = vd_load(sums + done)
+        doubtful = ~(vd_less(vd_splat(SMALLEST_PLAIN_SUM), totals) & vd_less(totals, vd_splat(INFINITY)))
+        doubtful &= first_lanes(count - done)
+        vd_store(sums + done, vd_sqrt(totals))
+        while doubtful:
+            sums[done + first_lane(doubtful)] = rescaled_distance(space, query, spots[done + first_lane(doubtful)])
+            doubtful &= doubtful - 1
+        done += LANES
+    for i in range(done, count):
+        sums[i] = sqrt(sums[i]) if SMALLEST_PLAIN_SUM < sums[i] < INFINITY else rescaled_distance(space, query, spots[i])
+
+
+cdef inline void refine(
     const Space* space, const double* query, const int32_t* spots, intp count, double* distances
 ) noexcept nogil:
-    """The reported distance to each spot. `distances` has room for INTERLEAVED more."""
+    """The reported distance to each spot. `distances` has room for whole vectors."""
     cdef intp i
     if space.norm == MINKOWSKI:
         for i in range(count):
             distances[i] = rescaled_distance(space, query, spots[i])
         return
     if space.points.is_double:
-        sums_by_norm(space, <double*>space.points.data, query, spots, count, distances)
+        plain_sums(space, <double*>space.points.data, query, spots, count, distances)
     else:
-        sums_by_norm(space, <float*>space.points.data, query, spots, count, distances)
+        plain_sums(space, <float*>space.points.data, query, spots, count, distances)
     if space.report == COSINE:
         for i in range(count):
             distances[i] /= 2
     elif space.norm == EUCLIDEAN:
-        for i in range(count):
-            if SMALLEST_PLAIN_SUM < distances[i] < INFINITY:
-                distances[i] = sqrt(distances[i])
-            else:
-                distances[i] = rescaled_distance(space, query, spots[i])
+        take_roots(space, query, spots, count, distances)
         if space.report == ANGLE:
             for i in range(count):
                 distances[i] = angle(space, query, spots[i], distances[i])

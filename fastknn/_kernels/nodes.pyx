@@ -8,8 +8,9 @@ cdef enum:
 
 
 cdef struct Cut:
-    double value
-    int32_t sides[2]  # a cut's number, or ~slot for a leaf
+    int64_t value  # see `ordered_bits`
+    uint32_t sides[2]  # the next cut; this one again where that side is a leaf
+    int32_t slot  # of its first leaf, if it has one; two leaves are neighbours
     uint16_t axis
     uint16_t depth
 
@@ -25,16 +26,16 @@ cdef struct Tree:
     Cut* cuts  # in preorder
     Node* nodes
     char* boxes  # per node and axis: sixteen lows, then sixteen highs
+    double* cells  # per node and axis: two bounds, with no point of another node strictly between them
     intp cut_count
     intp node_count
     intp leaf_size
-    int32_t root  # as in Cut.sides
 
 
 cdef struct Child:
     int32_t start
     int32_t node
-    int32_t* side  # where a leaf's slot is to be recorded
+    Cut* parent  # that is to record this leaf's slot, or NULL
 
 
 cdef struct Linker:
@@ -42,6 +43,39 @@ cdef struct Linker:
     const Split* splits
     intp next_split
     intp node_room
+    intp d
+    double* cell  # of the range that is being linked
+
+
+cdef inline int64_t ordered_bits(int64_t bits) noexcept nogil:
+    """Map a double's bits to an integer that orders like it, or back. Integers compare with less delay."""
+    return bits ^ (bits >> 63 & INT64_MAX)
+
+
+cdef inline void find_homes(
+    const Tree* tree, const Matrix* queries, intp start, int count, int64_t* coordinates, int32_t* homes
+) noexcept nogil:
+    """The slots of the leaves that 1 or LANES queries fall in. They descend together, so that their loads overlap."""
+    cdef const Cut* cuts = tree.cuts
+    cdef const Cut* binary
+    cdef uint32_t places[LANES]
+    cdef uint32_t moved = tree.cut_count, place
+    cdef intp j, i
+    for j in range(queries.d):
+        for i in range(count):
+            coordinates[j * count + i] = ordered_bits(double_bits(value_at(queries, start + i, j) + 0.0))
+    for i in range(count):
+        places[i] = homes[i] = 0
+    while moved:
+        moved = 0
+        for i in range(count):
+            binary = cuts + places[i]
+            place = binary.sides[(coordinates + i)[<intp>binary.axis * count] >= binary.value]
+            moved |= place ^ places[i]
+            places[i] = place
+    for i in range(count if tree.cut_count else 0):
+        binary = cuts + places[i]
+        homes[i] = binary.slot + ((binary.sides[0] == places[i]) & (coordinates[binary.axis * count + i] >= binary.value))
 
 
 cdef int seal(Linker* linker, Child* children, intp count, int32_t stop) except -1 nogil:
@@ -54,7 +88,9 @@ cdef int seal(Linker* linker, Child* children, intp count, int32_t stop) except 
             raise ValueError("leaf_size is too small for this many rows")
     if number == linker.node_room:
         resize(&tree.nodes, (2 * number + 1) * sizeof(Node))
+        resize(&tree.cells, (2 * number + 1) * 2 * linker.d * sizeof(double))
         linker.node_room = 2 * number + 1
+    memcpy(tree.cells + number * 2 * linker.d, linker.cell, 2 * linker.d * sizeof(double))
     tree.node_count += 1
     node = tree.nodes + number
     node.slot, node.live, node.starts[LANES] = NO_NODE, first_lanes(count), stop
@@ -62,42 +98,55 @@ cdef int seal(Linker* linker, Child* children, intp count, int32_t stop) except 
         node.starts[lane], node.children[lane] = stop, NO_NODE
     for lane in range(count):
         node.starts[lane], node.children[lane] = children[lane].start, children[lane].node
-        if children[lane].node == NO_NODE:
-            children[lane].side[0] = ~(number * LANES + lane)
-        else:
+        if children[lane].node != NO_NODE:
             tree.nodes[children[lane].node].slot = number * LANES + lane
+        elif children[lane].parent != NULL:
+            children[lane].parent.slot = min(children[lane].parent.slot, <int32_t>(number * LANES + lane))
     children[0].node = number
     return 1
 
 
-cdef int link(Linker* linker, int32_t start, int32_t stop, int32_t* side, Child* children) except -1 nogil:
+cdef int link(Linker* linker, int32_t start, int32_t stop, Cut* parent, int side, Child* children) except -1 nogil:
     """Link the cuts of a range. Returns how many of `children` still wait for a node."""
     cdef const Split* split = linker.splits + linker.next_split
     cdef Cut* binary = linker.tree.cuts + linker.next_split
     cdef Child upper[LANES]
     cdef int lower_count, upper_count
     if linker.next_split == linker.tree.cut_count or split.start != start or split.stop != stop:
-        children[0] = Child(start, NO_NODE, side)
+        children[0] = Child(start, NO_NODE, parent)
         return 1
-    side[0] = linker.next_split
+    if parent != NULL:
+        parent.sides[side] = linker.next_split
+    binary.sides[0] = binary.sides[1] = linker.next_split
+    binary.slot = INT32_MAX
     linker.next_split += 1
-    binary.value, binary.axis, binary.depth = split.value, split.axis, split.depth
-    lower_count = link(linker, start, split.middle, &binary.sides[0], children)
-    upper_count = link(linker, split.middle, stop, &binary.sides[1], upper)
+    binary.value, binary.axis, binary.depth = ordered_bits(double_bits(split.value + 0.0)), split.axis, split.depth
+    cdef double* bounds = linker.cell + 2 * split.axis
+    cdef double low = bounds[0], high = bounds[1], value = max(low, split.value)
+    bounds[1] = value
+    lower_count = link(linker, start, split.middle, binary, 0, children)
+    bounds[0], bounds[1] = value, high
+    upper_count = link(linker, split.middle, stop, binary, 1, upper)
     if lower_count + upper_count > LANES:
+        bounds[0], bounds[1] = low, value
         if lower_count >= SMALLEST_NODE:
             lower_count = seal(linker, children, lower_count, split.middle)
+        bounds[0], bounds[1] = value, high
         if upper_count >= SMALLEST_NODE:
             upper_count = seal(linker, upper, upper_count, stop)
+    bounds[0] = low
     memcpy(children + lower_count, upper, upper_count * sizeof(Child))
     return lower_count + upper_count
 
 
-cdef int link_tree(Tree* tree, const Split* splits, intp n) except -1 nogil:
-    """Fill `tree.cuts`, and leave in `tree.nodes` a block for the caller to free."""
-    cdef Linker linker = Linker(tree, splits, 0, 0)
+cdef int link_tree(Tree* tree, const Split* splits, intp n, intp d, double* cell) except -1 nogil:
+    """Fill `tree.cuts`, and leave in `tree.nodes` and `tree.cells` blocks for the caller to free."""
+    cdef Linker linker = Linker(tree, splits, 0, 0, d, cell)
     cdef Child children[LANES]
-    return seal(&linker, children, link(&linker, 0, n, &tree.root, children), n)
+    cdef intp j
+    for j in range(d):
+        cell[2 * j], cell[2 * j + 1] = -INFINITY, INFINITY
+    return seal(&linker, children, link(&linker, 0, n, NULL, 0, children), n)
 
 
 cdef inline intp box_bytes(const Space* space) noexcept nogil:

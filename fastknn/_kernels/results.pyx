@@ -76,9 +76,13 @@ cdef inline void write_neighbours(
     const Neighbour* found, intp count, intp skipped_row, double* distances, row_number* rows
 ) noexcept nogil:
     cdef intp i
+    if skipped_row >= 0 and found.row != skipped_row:
+        for i in range(count):
+            found += found[i].row == skipped_row
+            distances[i], rows[i] = found[i].distance, found[i].row
+        return
+    found += skipped_row >= 0
     for i in range(count):
-        if found[i].row == skipped_row:
-            found += 1
         distances[i], rows[i] = found[i].distance, found[i].row
 
 
@@ -93,11 +97,10 @@ cdef inline int open_for(
     return search_open(search, space, batch.goal, batch.k, meter)
 
 
-cdef inline double aim(const Batch* batch, Search* search, intp query) noexcept nogil:
-    """Load a query, and return its bound."""
+cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept nogil:
     search.own_row = result_number(batch, query)
+    search.max_distance = batch.bounds[search.own_row * batch.bound_step]
     search_aim(search, &batch.queries, query)
-    return batch.bounds[search.own_row * batch.bound_step]
 
 
 cdef inline int write_result(const Batch* batch, Search* search, BlockWriter writer) except -1 nogil:
@@ -105,6 +108,8 @@ cdef inline int write_result(const Batch* batch, Search* search, BlockWriter wri
     # A stored point searches for one neighbour more. It finds itself or, among many copies, one copy too many.
     cdef bint skips_itself = batch.own_rows != NULL and batch.goal == NEAREST
     cdef intp skipped_row = number if skips_itself else -1
+    if not search.heap.ascending:
+        heap_sort(&search.heap)
     count = search.heap.size + search.heap.ties - skips_itself
     if batch.distances != NULL:
         write_neighbours(search.heap.items, count, skipped_row, batch.distances + first, batch.indices + first)
@@ -114,4 +119,4 @@ cdef inline int write_result(const Batch* batch, Search* search, BlockWriter wri
         batch.counts[number] = search.count
     else:
         writer.add(number, search.heap.items, count, skipped_row)
-    return charge(search.meter, batch.width + 256)
+    return charge(search.meter, batch.width + 4096)

@@ -67,7 +67,7 @@ cdef inline int sift_survivors(Search* search, const Panel* panel, const int32_t
         vi_pack(lanes + count, passed, any_lane)
         vi_pack(starts + count, vi_load(panel.starts + v * LANES), any_lane)
         count += lane_count(any_lane)
-    follow(search, Route(0, &starts[0], &lanes[0], count))
+    follow(&search, count, starts, lanes)
     return charge(search.meter, (panel.count + count * refine_work(search, 1) // 8) * 4 + panel.count * search.space.points.d)
 
 
@@ -95,9 +95,11 @@ cdef int scan_group(const Batch* batch, const Codebook* book, Group* group, intp
     cdef const Matrix* points = &group.searches.space.points
     cdef intp blocks = vectors_for(points.n), stride = block_stride(blocks), block = 0, i
     cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * points.d) * 4, <intp>PANEL_BLOCKS))
+    cdef Search* search
     cdef Panel panel
     for i in range(group.count):
-        search_start(group.searches + i, aim(batch, group.searches + i, start + i), False)
+        aim(batch, group.searches + i, start + i)
+        search_start(group.searches + i, INFINITY)
         if book != NULL:
             encode_query(book, group.searches[i].query, group.codes, group.coded + i)
     panel.first = 0
@@ -111,7 +113,8 @@ cdef int scan_group(const Batch* batch, const Codebook* book, Group* group, intp
         scan_panel(book, &panel, group)
         panel.first += panel.count
     for i in range(group.count):
-        search_finish(group.searches + i)
+        search = group.searches + i
+        drain(&search, 1)
         write_result(batch, group.searches + i, writer)
     return 0
 

@@ -1,17 +1,6 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 
-cdef enum:
-    DESCENTS = 16  # queries that descend together, so that their cache misses overlap
-
-
-cdef struct Route:
-    # Where a search looks: through the tree from `home`, or, for a scan, at the masked lanes of some blocks.
-    intp home
-    const int32_t* starts
-    const int32_t* masks
-    intp count
-
 
 cdef int record_spots(Candidates* trace, intp start, intp stop) except -1 nogil:
     cdef intp spot
@@ -36,26 +25,41 @@ cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept no
     return start
 
 
-cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
+cdef int visit_long_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
+    cdef intp count
     if stop - start > search.tree.leaf_size:
         stop = end_of_copies(search, start, stop)
-    if search.trace != NULL:
-        record_spots(search.trace, start, stop)
-    search.meter.work += (stop - start) * search.space.points.d
-    while True:
-        sift(search, kind, points, start, (1ULL << min(stop - start, <intp>(2 * LANES))) - 1, 2)
-        if search.candidates.count >= search.limit:
-            relieve(search)
-        start += 2 * LANES
-        if start >= stop:
-            return 0
+    while start < stop:
+        count = min(stop - start, <intp>(2 * LANES))
+        visit_spots(search, kind, points, start, count)
+        start += count
+    return 0
+
+
+cdef inline int visit_spots(Search* search, metric* kind, const coord* points, intp start, intp count) except -1 nogil:
+    if not is_plain(kind):
+        search.meter.work += count * search.space.points.d
+        if search.trace != NULL:
+            record_spots(search.trace, start, start + count)
+    sift(search, kind, points, start, (1ULL << count) - 1, 2)
+    if search.candidates.count >= search.limit:
+        relieve(search)
+    return 0
+
+
+cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
+    if stop - start > 2 * LANES:
+        return visit_long_leaf(search, kind, points, start, stop)
+    return visit_spots(search, kind, points, start, stop - start)
 
 
 cdef inline vi box_keys(
     const Search* search, metric* kind, const coord* _, intp number, Shape shape
 ) noexcept nogil:
-    search.meter.work += 2 * LANES * search.space.points.d
-    return keys_of(search, kind, <const coord*>search.tree.boxes + number * 2 * LANES * search.space.points.d, shape)
+    cdef intp size = 2 * LANES * axes_of(search, kind)
+    if not is_plain(kind):
+        search.meter.work += size
+    return keys_of(search, kind, <const coord*>search.tree.boxes + number * size, shape)
 
 
 cdef int visit_pending(Search* search, metric* kind, const coord* points) except -1 nogil:
@@ -64,7 +68,7 @@ cdef int visit_pending(Search* search, metric* kind, const coord* points) except
         if search.tracks_minimum or search.pending_keys[i] <= search.threshold:
             visit_leaf(search, kind, points, search.pending_starts[i], search.pending_stops[i])
     search.pending = 0
-    return charge(search.meter, 0)
+    return 0
 
 
 cdef inline int enter(
@@ -111,74 +115,98 @@ cdef int explore(
             inner = box_keys(search, kind, points, child, NEAR_CORNERS)
             enter(search, kind, points, child, inner, search.tree.nodes[child].live & lanes_within(inner, search.threshold))
         mask &= ~(1U << lane) & lanes_within(keys, search.threshold)
-    return charge(search.meter, 0)
+    return 0 if is_plain(kind) else charge(search.meter, 0)
 
 
-cdef inline int backtrack(Search* search, metric* kind, const coord* points, intp slot) except -1 nogil:
-    cdef const Node* node = search.tree.nodes + (slot >> 4)
-    cdef intp lane = slot & (LANES - 1)
-    cdef unsigned visited = 0
+cdef inline bint stays_inside(const Search* search, metric* kind, intp number) noexcept nogil:
+    """Whether every point outside a node is beyond the threshold, because each wall of the node's cell is."""
+    cdef const double* cell = search.tree.cells + number * 2 * axes_of(search, kind)
+    cdef double clearance = INFINITY
+    cdef intp j
+    if not is_plain(kind) and search.space.periods != NULL:
+        return False
+    for j in range(axes_of(search, kind)):
+        clearance = min(
+            clearance, min(search.query[j] - cell[2 * j], cell[2 * j + 1] - search.query[j]) * search.space.scales[j]
+        )
+    if is_plain(kind) or metric is Euclidean:
+        clearance *= fabs(clearance)
+    return clearance > bits_float(search.threshold)
+
+
+cdef inline int backtrack(Search* search, metric* kind, const coord* points) except -1 nogil:
+    cdef intp slot = search.home
+    cdef unsigned visited = (search.unordered_lanes < LANES) << (slot & (LANES - 1)), mask
+    cdef const Node* node
     cdef vi keys
-    if search.unordered_lanes < LANES and node.live >> lane & 1:
-        visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
-        visited = 1U << lane
     while slot != NO_NODE:
         node = search.tree.nodes + (slot >> 4)
         keys = box_keys(search, kind, points, slot >> 4, NEAR_CORNERS)
-        enter(search, kind, points, slot >> 4, keys, node.live & ~visited & lanes_within(keys, search.threshold))
+        mask = node.live & ~visited & lanes_within(keys, search.threshold)
+        if mask or slot == search.home:
+            enter(search, kind, points, slot >> 4, keys, mask)
+        if stays_inside(search, kind, slot >> 4):
+            break
         slot = node.slot
         visited = 1U << (slot & (LANES - 1))
-    return visit_pending(search, kind, points)
-
-
-cdef int follow_as(Search* search, const Route* route, metric* kind, const coord* points) except -1 nogil:
-    cdef intp i
-    if route.starts == NULL:
-        return backtrack(search, kind, points, route.home)
-    for i in range(route.count):
-        sift(search, kind, points, route.starts[i], route.masks[i], 1)
-        if search.candidates.count >= search.limit:
-            relieve(search)
     return 0
 
 
-cdef inline int follow_in(Search* search, const Route* route, const coord* points) except -1 nogil:
+cdef inline int visit_home(Search* search, metric* kind, const coord* points) except -1 nogil:
+    """Get a first threshold, unless the search has a close one already."""
+    cdef const Node* node = search.tree.nodes + (search.home >> 4)
+    cdef intp lane = search.home & (LANES - 1)
+    if search.unordered_lanes < LANES and node.live >> lane & 1:
+        prefetch(search.space.rows + node.starts[lane])
+        prefetch(search.space.rows + node.starts[lane + 1] - 1)
+        visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
+    return 0
+
+
+cdef int follow_as(
+    Search** searches, intp count, const int32_t* starts, const int32_t* masks, metric* kind, const coord* points
+) except -1 nogil:
+    cdef Search* search = searches[0]
+    cdef intp i
+    if starts != NULL:
+        for i in range(count):
+            sift(search, kind, points, starts[i], masks[i], 1)
+            if search.candidates.count >= search.limit:
+                relieve(search)
+        return 0
+    for i in range(count):  # a stage at a time, for the reason that `drain` gives
+        visit_home(searches[i], kind, points)
+    for i in range(count):
+        backtrack(searches[i], kind, points)
+    for i in range(count):
+        visit_pending(searches[i], kind, points)
+    return 0
+
+
+cdef inline int follow_in(
+    Search** searches, intp count, const int32_t* starts, const int32_t* masks, const coord* points
+) except -1 nogil:
+    cdef const Search* search = searches[0]
     cdef const Space* space = &search.space
     if space.norm == MANHATTAN:
-        return follow_as(search, route, <Manhattan*>NULL, points)
+        return follow_as(searches, count, starts, masks, <Manhattan*>NULL, points)
     if space.norm == CHEBYSHEV:
-        return follow_as(search, route, <Chebyshev*>NULL, points)
+        return follow_as(searches, count, starts, masks, <Chebyshev*>NULL, points)
     if space.norm == MINKOWSKI:
-        return follow_as(search, route, <Minkowski*>NULL, points)
-    if space.by_row or space.periods != NULL or not 2 <= space.points.d <= 3:
-        return follow_as(search, route, <Euclidean*>NULL, points)
+        return follow_as(searches, count, starts, masks, <Minkowski*>NULL, points)
+    if space.periods != NULL or search.hidden != NULL or search.trace != NULL or not 2 <= space.points.d <= 3:
+        return follow_as(searches, count, starts, masks, <Euclidean*>NULL, points)
     if space.points.d == 2:
-        return follow_as(search, route, <Plane*>NULL, points)
-    return follow_as(search, route, <Volume*>NULL, points)
+        return follow_as(searches, count, starts, masks, <Plane*>NULL, points)
+    return follow_as(searches, count, starts, masks, <Volume*>NULL, points)
 
 
-cdef inline int follow(Search* search, Route route) except -1 nogil:
-    if search.space.points.is_double:
-        return follow_in(search, &route, <const double*>search.space.points.data)
-    return follow_in(search, &route, <const float*>search.space.points.data)
+cdef int follow(Search** searches, intp count, const int32_t* starts, const int32_t* masks) except -1 nogil:
+    """Gather candidates with the filter that suits the space.
 
-
-cdef inline void find_homes(
-    const Tree* tree, const Matrix* queries, intp start, intp count, int32_t* homes
-) noexcept nogil:
-    """The slots of the leaves that up to DESCENTS queries fall in."""
-    cdef const Cut* binary
-    cdef int32_t place, below, all_places = tree.root
-    cdef intp i
-    for i in range(count):
-        homes[i] = tree.root
-    while all_places >= 0:
-        all_places = -1
-        for i in range(count):
-            place = homes[i]
-            binary = tree.cuts + max(place, 0)
-            below = binary.sides[value_at(queries, start + i, binary.axis) >= binary.value]
-            homes[i] = place ^ ((place ^ below) & ~(place >> 31))  # a query that has arrived stays, without a branch
-            all_places &= homes[i]
-    for i in range(count):
-        homes[i] = ~homes[i]
+    If `starts` is NULL, `count` searches walk the tree. Otherwise one search sifts the masked lanes of `count` blocks.
+    """
+    cdef const Matrix* points = &searches[0].space.points
+    if points.is_double:
+        return follow_in(searches, count, starts, masks, <const double*>points.data)
+    return follow_in(searches, count, starts, masks, <const float*>points.data)

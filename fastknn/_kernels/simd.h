@@ -154,6 +154,8 @@ typedef float64x2_t d_reg;
 #define d_load vld1q_f64
 #define d_splat vdupq_n_f64
 #define d_sub vsubq_f64
+#define d_sqrt vsqrtq_f64
+#define d_store vst1q_f64
 #define d_mul vmulq_f64
 #define d_min vminq_f64
 #define d_max vmaxq_f64
@@ -217,6 +219,8 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define d_load f_load
 #define d_splat SAME
 #define d_sub f_sub
+#define d_sqrt sqrt
+#define d_store(to, a) (*(to) = (a))
 #define d_mul f_mul
 #define d_min LESSER
 #define d_max GREATER
@@ -253,6 +257,8 @@ static void simd_init(void) {}
 #define d_load X86(loadu_pd)
 #define d_splat X86(set1_pd)
 #define d_sub X86(sub_pd)
+#define d_sqrt X86(sqrt_pd)
+#define d_store X86(storeu_pd)
 #define d_mul X86(mul_pd)
 #define d_min X86(min_pd)
 #define d_max X86(max_pd)
@@ -312,7 +318,7 @@ LIFT(vi, vi_select, (unsigned mask, vi a, vi b), i_select(PART(mask, WIDTH), a.r
 LIFT1(vf, vf, f_abs) LIFT1(vi, vf, f_bits) LIFT1(vi, vf, f_truncate) LIFT1(vf, vi, i_as_float) LIFT1(vf, vi, i_to_float)
 LIFT2(vf, f_add) LIFT2(vf, f_sub) LIFT2(vf, f_mul) LIFT2(vf, f_min) LIFT2(vf, f_max) LIFT3(vf, f_muladd)
 LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_and) LIFT2(vi, i_or) LIFT3(vi, i_count_less)
-LIFT2(vd, d_sub) LIFT2(vd, d_mul) LIFT2(vd, d_min) LIFT2(vd, d_max)
+LIFT1(vd, vd, d_sqrt) LIFT2(vd, d_sub) LIFT2(vd, d_mul) LIFT2(vd, d_min) LIFT2(vd, d_max)
 COMPARE(vf, f_less, WIDTH) COMPARE(vi, i_less, WIDTH) COMPARE(vd, d_less, D_WIDTH)
 FOLD(float, vf, REGS, f_total, f_add) FOLD(float, vf, REGS, f_least, f_min) FOLD(float, vf, REGS, f_most, f_max)
 FOLD(double, vd, D_REGS, d_least, d_min) FOLD(double, vd, D_REGS, d_most, d_max)
@@ -320,6 +326,7 @@ FOLD(int32_t, vi, REGS, i_least, i_min) FOLD(int32_t, vi, REGS, i_total, i_add)
 
 PRIMITIVE int32_t vi_first(vi a) { return i_first(a.r[0]); }
 PRIMITIVE void vi_store(void *to, vi a) { EACH(a) i_store((int32_t *)to + n * WIDTH, a.r[n]); }
+PRIMITIVE void vd_store(double *to, vd a) { EACH(a) d_store(to + n * D_WIDTH, a.r[n]); }
 PRIMITIVE void vi_pack(void *to, vi a, unsigned mask) {
     int32_t *end = to;
     EACH(a) { i_pack(end, a.r[n], PART(mask, WIDTH)); end += PACKED(mask, WIDTH); }

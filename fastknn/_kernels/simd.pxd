@@ -63,6 +63,8 @@ cdef extern from "simd.h" nogil:
     int32_t vi_first(vi a)
 
     vd vd_load(const double* source)
+    void vd_store(double* target, vd a)
+    vd vd_sqrt(vd a)
     void vd_pack(double* target, vd a, unsigned mask)
     vd vd_splat(double a)
     vd vd_sub(vd a, vd b)

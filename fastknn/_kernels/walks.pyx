@@ -2,10 +2,13 @@
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
-    PREFETCH_AHEAD = 8
+    GROUP = 16  # queries that walk in step
+    LARGEST_GROUPED_K = 128
+    GUESSES = 2
 
-cdef int64_t OCTAVE = 1LL << 52
+cdef int64_t OCTAVE = 1LL << 52, MARGIN_STEP = 1LL << 45
 cdef int64_t G2 = int(os.environ.get("G2", 2))
+cdef int64_t GS = int(os.environ.get("GS", 8))
 
 
 cdef struct Visit:
@@ -14,21 +17,27 @@ cdef struct Visit:
 
 
 cdef int sort_by_home(const Tree* tree, const Batch* batch, intp start, intp count, Visit* visits) except -1 nogil:
-    """A counting sort, on as many leading bits of the slot as the number of queries justifies."""
-    cdef int32_t* homes = NULL
+    """A counting sort, on as many leading bits of the slot as the number of queries justifies.
+
+    Returns 0 if they were in spatial order already, which is then kept so that results are written in sequence.
+    """
+    cdef int64_t* coordinates = NULL
+    cdef int32_t* homes
     cdef int32_t* places
     cdef int32_t total = 0
-    cdef intp shift = 0, buckets = tree.node_count * LANES, close = 0, first = 0, i
+    cdef intp shift = 0, buckets = tree.node_count * LANES, close = 0, first, i
     while buckets >> shift > 2 * count:
         shift += 1
     buckets = (buckets >> shift) + 1
-    resize(&homes, (count + buckets) * sizeof(int32_t))
-    while first < count:
-        find_homes(tree, &batch.queries, start + first, min(count - first, <intp>DESCENTS), homes + first)
-        first += DESCENTS
+    resize(&coordinates, LANES * batch.queries.d * sizeof(int64_t) + (count + buckets) * sizeof(int32_t))
+    homes = <int32_t*>(coordinates + LANES * batch.queries.d)
+    for i in range(vectors_for(count)):
+        first = min(i * LANES, count - LANES)
+        find_homes(tree, &batch.queries, start + first, LANES, coordinates, homes + first)
     for i in range(1, count):
         close += homes[i] >> 4 == homes[i - 1] >> 4
-    if 4 * close > 3 * count:  # in spatial order already, which also keeps the results sequential
+    cdef bint sorts = 4 * close <= 3 * count
+    if not sorts:
         for i in range(count):
             visits[i] = Visit(i, homes[i])
     else:
@@ -41,8 +50,21 @@ cdef int sort_by_home(const Tree* tree, const Batch* batch, intp start, intp cou
         for i in range(count):
             visits[places[homes[i] >> shift]] = Visit(i, homes[i])
             places[homes[i] >> shift] += 1
-    free(homes)
-    return 0
+    free(coordinates)
+    return sorts
+
+
+cdef void list_stored(
+    const Tree* tree, const Batch* batch, intp start, intp count, Visit* visits, int64_t* coordinates
+) noexcept nogil:
+    """The stored points are in order, and need one descent a leaf."""
+    cdef int32_t home = 0
+    cdef intp leaf_stop = 0, i
+    for i in range(count):
+        if start + i >= leaf_stop:
+            find_homes(tree, &batch.queries, start + i, 1, coordinates, &home)
+            leaf_stop = tree.nodes[home >> 4].starts[(home & (LANES - 1)) + 1]
+        visits[i] = Visit(i, home)
 
 
 cdef inline void prefetch_query(const Batch* batch, intp query) noexcept nogil:
@@ -57,76 +79,87 @@ cdef inline void prefetch_query(const Batch* batch, intp query) noexcept nogil:
 
 
 cdef struct Forecast:
-    # The k-th distance of the next query, from those before it. Logarithms are taken as the bits of a double.
-    int64_t level
-    int64_t latest  # enters `level` one query late, so that a walk need not wait for the one before it
+    # The k-th distance of the next queries, from those before them. Logarithms are taken as the bits of a double.
+    int64_t level  # 0 until there is one
     int64_t margin  # moves until one guess in GUESSES_PER_MISS is too small
 
 
-cdef inline int64_t logarithm(double value) noexcept nogil:
-    cdef int64_t bits
-    memcpy(&bits, &value, 8)
-    return bits
+cdef inline void learn(Forecast* forecast, const Heap* heap) noexcept nogil:
+    cdef int64_t latest = double_bits(heap.items[heap.k - 1].distance) if heap.size == heap.k else 0
+    if latest:
+        forecast.level += (latest - forecast.level) >> G2 if forecast.level else latest
 
 
-cdef inline double exponential(int64_t bits) noexcept nogil:
-    cdef double value
-    bits = min(bits, logarithm(INFINITY))
-    memcpy(&value, &bits, 8)
-    return value
-
-
-cdef inline int walk_once(Search* search, intp home, double bound, bint bound_is_close) except -1 nogil:
-    search_start(search, bound, bound_is_close)
-    return follow(search, Route(home, NULL, NULL, 0))
-
-
-cdef int walk_with_guess(Search* search, intp home, double bound, Forecast* forecast) except -1 nogil:
-    """Search within a guessed bound first: with a threshold that stands still, a walk is several times cheaper.
-
-    If k points are within the guess, they are the k nearest. Otherwise the search starts over.
-    """
-    cdef int64_t step = OCTAVE // 64, guess = forecast.level + forecast.margin
-    cdef Heap* heap = &search.heap
-    cdef double reach
-    cdef int attempt
-    for attempt in range(3):
-        reach = min(bound, exponential(guess)) if attempt < 2 and forecast.latest else bound
-        walk_once(search, home, reach, attempt < 2 and forecast.latest)
-        if reach == bound or heap.size + search.candidates.count >= heap.k:
-            search_finish(search)
-            if reach == bound or heap.size == heap.k:
-                break
-        guess += forecast.margin + step
-    forecast.margin = max(0, min(forecast.margin + (step if attempt else -<int64_t>(step / MISS)), 2 * OCTAVE))
-    forecast.level += (forecast.latest - forecast.level) // G2
-    if heap.size == heap.k and heap.items[heap.k - 1].distance > 0:
-        forecast.latest = logarithm(heap.items[heap.k - 1].distance)
-        forecast.level = forecast.level or forecast.latest
+cdef int walk_group(Search** group, intp count, Forecast* forecast) except -1 nogil:
+    """Run aimed searches. With a forecast, each first tries a guessed bound, since a walk whose threshold stands still
+    is much cheaper. If k points are within the guess they are the k nearest; otherwise that search starts over."""
+    cdef Search* unfinished[GROUP]
+    cdef Search* search
+    cdef intp left = count, attempt = 1 if forecast != NULL and forecast.level else GUESSES + 1, kept, i
+    cdef double guess
+    for i in range(count):
+        unfinished[i] = group[i]
+    while left:
+        guess = INFINITY
+        if attempt <= GUESSES:
+            guess = bits_double(min(forecast.level + attempt * forecast.margin, double_bits(INFINITY)))
+        for i in range(left):
+            search_start(unfinished[i], guess)
+        follow(unfinished, left, NULL, NULL)
+        drain(unfinished, left)
+        kept = 0
+        for i in range(left):
+            search = unfinished[kept] = unfinished[i]
+            kept += (search.heap.size < search.heap.k) & (guess < search.max_distance)
+        if attempt == 1:
+            forecast.margin += kept * MARGIN_STEP - (count - kept) * <int64_t>(MARGIN_STEP / MISS)
+            forecast.margin = max(MARGIN_STEP, min(forecast.margin, 2 * OCTAVE))
+        left, attempt = kept, attempt + 1
+    for i in range(count if forecast != NULL else 0):
+        learn(forecast, &group[i].heap)
     return 0
 
 
-cdef int walk_range(
-    const Batch* batch, Search* search, intp start, intp count, Visit* visits, BlockWriter writer
-) except -1 nogil:
-    cdef Forecast forecast = Forecast(0, 0, OCTAVE // 4)
-    cdef bint guesses = visits != NULL and batch.goal == NEAREST and batch.k >= G1
+cdef inline int walk_alone(const Batch* batch, Search* search, intp query) except -1 nogil:
     cdef int32_t home
-    cdef intp query, i
-    if visits != NULL:
-        sort_by_home(&search.tree, batch, start, count, visits)
-    for i in range(count):
-        if visits == NULL:
-            query = start + i
-            find_homes(&search.tree, &batch.queries, query, 1, &home)
-        else:
-            query, home = start + visits[i].query, visits[i].home
-            prefetch_query(batch, start + visits[min(i + PREFETCH_AHEAD, count - 1)].query)
-        if guesses:
-            walk_with_guess(search, home, aim(batch, search, query), &forecast)
-        else:
-            walk_once(search, home, aim(batch, search, query), False)
-            search_finish(search)
+    find_homes(&search.tree, &batch.queries, query, 1, search.coordinates, &home)
+    aim(batch, search, query)
+    search.home = home
+    search_start(search, INFINITY)
+    follow(&search, 1, NULL, NULL)
+    return drain(&search, 1)
+
+
+cdef int walk_sorted(
+    const Batch* batch, Search* searches, intp group_size, intp start, intp count, Visit* visits, BlockWriter writer
+) except -1 nogil:
+    cdef Forecast forecast = Forecast(0, OCTAVE // 4)
+    cdef Search* group[GROUP]
+    cdef bint jumps = True
+    cdef intp done = 0, size, i
+    if batch.own_rows != NULL:
+        list_stored(&searches.tree, batch, start, count, visits, searches.coordinates)
+    else:
+        jumps = sort_by_home(&searches.tree, batch, start, count, visits)
+    while done < count:
+        size = min(group_size, count - done)
+        for i in range(size):
+            if jumps:
+                prefetch_query(batch, start + visits[min(done + i + GROUP, count - 1)].query)
+            group[i] = searches + i
+            aim(batch, group[i], start + visits[done + i].query)
+            group[i].home = visits[done + i].home
+        walk_group(group, size, &forecast if batch.goal == NEAREST and batch.k >= G1 else NULL)
+        for i in range(size):
+            write_result(batch, group[i], writer)
+        done += size
+    return 0
+
+
+cdef int walk_few(const Batch* batch, Search* search, intp start, intp stop, BlockWriter writer) except -1 nogil:
+    cdef intp query
+    for query in range(start, stop):
+        walk_alone(batch, search, query)
         write_result(batch, search, writer)
     return 0
 
@@ -135,21 +168,27 @@ cdef int walk_queries(
     const Batch* batch, const Space* space, const Tree* tree, intp start, intp stop, BlockWriter writer,
     Candidates* trace,
 ) except -1:
+    cdef bint is_sorted = stop - start >= SMALLEST_SORTED_BATCH
+    cdef intp group_size = GS if is_sorted and batch.k <= LARGEST_GROUPED_K else 1, i
     cdef Meter meter = Meter(0, 0)
+    cdef Search searches[GROUP]
     cdef Visit* visits = NULL
-    cdef Search search
-    memset(&search, 0, sizeof(search))
-    search.trace = trace
+    memset(searches, 0, group_size * sizeof(Search))
+    searches[0].trace = trace
     try:
-        open_for(batch, &search, space, tree, &meter)
-        if stop - start >= SMALLEST_SORTED_BATCH:
+        for i in range(group_size):
+            open_for(batch, searches + i, space, tree, &meter)
+        if is_sorted:
             resize(&visits, (stop - start) * sizeof(Visit))
-        if (stop - start) * batch.k * space.points.d > 64 or batch.goal != NEAREST:
             with nogil:
-                walk_range(batch, &search, start, stop - start, visits, writer)
+                walk_sorted(batch, searches, group_size, start, stop - start, visits, writer)
+        elif (stop - start) * batch.k * space.points.d > 64 or batch.goal != NEAREST:
+            with nogil:
+                walk_few(batch, searches, start, stop, writer)
         else:  # shorter than giving up the GIL and taking it back
-            walk_range(batch, &search, start, stop - start, visits, writer)
+            walk_few(batch, searches, start, stop, writer)
     finally:
         free(visits)
-        search_close(&search)
+        for i in range(group_size):
+            search_close(searches + i)
     return 0

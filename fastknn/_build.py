@@ -10,7 +10,6 @@ from ._metric import Metric
 from ._results import Array
 from ._threads import run_ranges, run_tasks, threads_for
 
-LEAF_SIZE = 32
 WIDEST_BY_COLUMN = 16  # wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8
 LARGEST_FLOAT32 = 1e37  # past it, differences could overflow in the filter
@@ -68,7 +67,7 @@ def build_flat(points: Array, metric: Metric, workers: int | None) -> engine.Ind
 
 
 def build_tree(points: Array, metric: Metric, rule: str, leaf_size: int | None, workers: int | None) -> engine.Index:
-    leaf_size = min(leaf_size or LEAF_SIZE, len(points))
+    leaf_size = min(leaf_size or engine.LEAF_SIZE, len(points))
     threads = threads_for(points.size * 1e-9, workers)
     index = _store(points, metric, False, threads)
     node_count = index.link(_grow(index, rule, leaf_size, threads), leaf_size)

@@ -1,5 +1,6 @@
 """The tree that users hold."""
 
+import copyreg
 import math
 from collections.abc import Callable
 from functools import cached_property
@@ -33,7 +34,7 @@ INF = math.inf
 VALUES_PER_COPY = 1 << 22  # Ctrl-C waits for one NumPy call
 
 
-class KDTree:
+class KDTree(engine.Queryable):
     """An immutable index of the rows of `X`, for exact neighbour searches. Threads may share it.
 
     Parameters
@@ -93,8 +94,8 @@ class KDTree:
             require_finite(points, "X")
             working = self._metric.embed(points, "X", workers)
         self._searcher = Searcher(working, self._metric, algorithm, split, leaf_size, workers)
-        is_direct = self._metric.keeps_coordinates and self._searcher.always_walks and self.d <= ALWAYS_A_TREE
-        self._query_directly = self._searcher.index.query_directly if is_direct else None
+        if self._metric.keeps_coordinates and self._searcher.always_walks and self.d <= ALWAYS_A_TREE:
+            self._direct_index = self._searcher.index
 
     @property
     def n(self) -> int:
@@ -120,33 +121,6 @@ class KDTree:
     def __repr__(self) -> str:
         chosen = [f", {name}={value!r}" for name, value in self._arguments.items() if value not in (None, "auto")]
         return f"KDTree(n={self.n}, d={self.d}, dtype={self._dtype}{''.join(chosen)})"
-
-    def query(
-        self,
-        Q: ArrayLike,
-        k: int = 1,
-        *,
-        max_distance: ArrayLike = INF,
-        exclude: ArrayLike | None = None,
-        workers: int | None = None,
-        progress: bool = False,
-    ) -> tuple[Floats, Indices]:
-        """The distances to each query's k nearest rows, and their numbers, ordered by (distance, row).
-
-        Q of shape (..., d) gives two arrays of shape (..., k). Only rows within `max_distance` count, and none for
-        which the n booleans of `exclude` are True. A neighbour that is missing is (inf, n).
-
-        >>> KDTree([[0], [1], [5]]).query([[0.75]], k=3, max_distance=1)
-        (array([[0.25, 0.75,  inf]]), array([[1, 0, 3]]))
-        """
-        if workers is not None:
-            workers = as_workers(workers)
-        if max_distance is INF and exclude is None and not progress and self._query_directly is not None:
-            found = self._query_directly(Q, k)
-            if found is not None:
-                return found
-        queries, shape = self._queries(Q, workers)
-        return self._nearest(queries, shape, k, max_distance, as_hidden(exclude, self.n), workers, progress)
 
     def query_self(
         self, k: int = 1, *, max_distance: ArrayLike = INF, workers: int | None = None, progress: bool = False
@@ -238,9 +212,9 @@ class KDTree:
         """Write one .npz archive at exactly this path, atomically. `fastknn.load` reads it."""
         _storage.write(path, self._stored())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
         stored = self._stored()
-        return {"header": stored.header(), "points": stored.points}
+        return copyreg.__newobj__, (type(self),), {"header": stored.header(), "points": stored.points}  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._restore(_storage.from_header(state["header"], state["points"]))
@@ -275,6 +249,14 @@ class KDTree:
         """Checked (m, d) queries in working coordinates, and the shape that the m had."""
         queries, shape = as_queries(Q, self._shape[1], self._columns)
         return self._metric.embed(queries, "Q", workers), shape
+
+    def _query(
+        self, Q: ArrayLike, k: int, max_distance: ArrayLike, exclude: Any, workers: int | None, progress: bool
+    ) -> tuple[Floats, Indices]:
+        """The general case of `query`."""
+        workers = as_workers(workers)
+        queries, shape = self._queries(Q, workers)
+        return self._nearest(queries, shape, k, max_distance, as_hidden(exclude, self.n), workers, progress)
 
     def _run(self, job: engine.Job, workers: int | None, progress: bool) -> None:
         with progress_bar(progress, len(job)) as advance:

@@ -6,6 +6,7 @@ cdef enum Rule:
     VARIANCE
     CYCLE
 
+LEAF_SIZE = LEAF_VECTORS * LANES
 RULES = {"auto": MIDPOINT, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
 
 

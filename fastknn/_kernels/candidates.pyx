@@ -14,17 +14,17 @@ cdef struct Candidates:
     int32_t* sorted_spots
     double* distances
     uint16_t* marks
-    char* memory
+    char* memory  # NULL if it is borrowed
     intp count
     intp room
 
 
-cdef int candidates_reserve(Candidates* buffer, intp room) except -1 nogil:
-    cdef intp stride = (vectors_for(room) * LANES) + OVERREAD
-    cdef Candidates old = buffer[0]
-    cdef char* memory = NULL
-    resize(&memory, CACHE_LINE + stride * (4 * sizeof(int32_t) + sizeof(double) + 1))
-    buffer.memory = memory
+cdef inline intp candidates_bytes(intp room) noexcept nogil:
+    return CACHE_LINE + (vectors_for(room) * LANES + OVERREAD) * (4 * sizeof(int32_t) + sizeof(double) + 1)
+
+
+cdef inline void candidates_place(Candidates* buffer, char* memory, intp room) noexcept nogil:
+    cdef intp stride = vectors_for(room) * LANES + OVERREAD
     buffer.room = room
     buffer.keys = <int32_t*>(memory + (-<size_t>memory & (CACHE_LINE - 1)))
     buffer.spots = buffer.keys + stride
@@ -32,6 +32,14 @@ cdef int candidates_reserve(Candidates* buffer, intp room) except -1 nogil:
     buffer.sorted_spots = buffer.sorted_keys + stride
     buffer.distances = <double*>(buffer.sorted_spots + stride)
     buffer.marks = <uint16_t*>(buffer.distances + stride)
+
+
+cdef int candidates_reserve(Candidates* buffer, intp room) except -1 nogil:
+    cdef Candidates old = buffer[0]
+    cdef char* memory = NULL
+    resize(&memory, candidates_bytes(room))
+    candidates_place(buffer, memory, room)
+    buffer.memory = memory
     if old.count:
         memcpy(buffer.keys, old.keys, old.count * sizeof(int32_t))
         memcpy(buffer.spots, old.spots, old.count * sizeof(int32_t))

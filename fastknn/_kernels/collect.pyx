@@ -16,10 +16,6 @@ cdef enum:
     RANGE_BATCH = 1024  # candidates that a radius search gathers before it refines them
     PENDING_LEAVES = 2 * LANES
 
-import os
-cdef int U1 = int(os.environ.get("U1", 3))
-cdef int G1 = int(os.environ.get("G1", 2))
-cdef double MISS = float(os.environ.get("MISS", 12))
 cdef double SMALL_SLACK = 1e-15
 
 
@@ -61,6 +57,7 @@ cdef struct Search:
 cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Meter* meter) except -1 nogil:
     """Prepare a zeroed search. `search_close` must follow, also after an error."""
     cdef intp padded = vectors_for(space.points.d) * LANES
+    cdef intp room = (3 * k + 4 * LANES if goal == NEAREST else RANGE_BATCH) + OVERREAD
     search.space, search.goal, search.meter = space[0], goal, meter
     search.tracks_minimum = goal == NEAREST and k == 1 and search.hidden == NULL and not space.by_row
     search.heap.k = k if goal == NEAREST else INT32_MAX
@@ -75,7 +72,9 @@ cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Mete
     search.image = search.query + padded
     search.coordinates = <int64_t*>(search.image + padded)
     search.query32 = <float*>(search.coordinates + padded)
-    return candidates_reserve(&search.candidates, (3 * k + 4 * LANES if goal == NEAREST else RANGE_BATCH) + OVERREAD)
+    if search.candidates.room < room:
+        candidates_reserve(&search.candidates, room)
+    return 0
 
 
 cdef void search_close(Search* search) noexcept nogil:
@@ -151,7 +150,7 @@ cdef inline void search_start(Search* search, double guess) noexcept nogil:
     elif guess < INFINITY:
         search.limit, search.unordered_lanes = 2 * k + 2 * LANES, LANES
     elif search.tracks_minimum:
-        search.limit, search.unordered_lanes = 2 * LANES, U1
+        search.limit, search.unordered_lanes = 2 * LANES, 3
     else:
         search.limit, search.unordered_lanes = k, 0
     search.candidates.count = search.count = 0

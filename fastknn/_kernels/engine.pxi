@@ -11,6 +11,8 @@ from libc.string cimport memcpy, memset
 
 from .simd cimport *
 
+import math
+
 import numpy as np
 
 from .._results import Block
@@ -35,3 +37,4 @@ include "index.pyx"
 include "codes.pyx"
 include "scan.pyx"
 include "job.pyx"
+include "direct.pyx"

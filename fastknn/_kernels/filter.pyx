@@ -169,13 +169,13 @@ cdef inline void sift_rows(Search* search, metric* kind, const coord* points, in
 
 
 cdef inline void sift(
-    Search* search, metric* kind, const coord* points, intp start, unsigned mask, int vectors
+    Search* search, metric* kind, const coord* points, intp start, uint64_t mask, int vectors
 ) noexcept nogil:
-    """Add to the candidates those spots from `start` that are in the mask, of one or two vectors, and pass."""
+    """Add to the candidates those spots from `start` that are in the mask, of a few vectors, and pass."""
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count
     cdef vi least = vi_splat(OPEN)
-    cdef vi keys[2]
+    cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
     if is_plain(kind) or not search.space.by_row:
@@ -192,4 +192,5 @@ cdef inline void sift(
             count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
         buffer.count = count
     else:
-        sift_rows(search, kind, points, start, mask)
+        for v in range(vectors):
+            sift_rows(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)

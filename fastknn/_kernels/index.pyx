@@ -4,7 +4,6 @@ cdef enum:
     TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range
     SCALE_SAMPLES = 9
     COPY_ROWS = 512
-    LARGEST_DIRECT_BATCH = 2048  # in neighbours; past it, threads may pay
 
 cdef double UNBOUNDED = INFINITY
 
@@ -229,32 +228,3 @@ cdef class Index:
         cdef Cut* cuts = self.tree.cuts
         found = [(cuts[i].depth, cuts[i].axis, bits_double(ordered_bits(cuts[i].value))) for i in range(self.tree.cut_count)]
         return [cut for cut in found if cut[2] > -INFINITY]
-
-    def query_directly(self, queries, k):
-        """Walk a few clean queries with the least overhead. None if the arguments need more care."""
-        if type(queries) is not cnp.ndarray or type(k) is not int:
-            return None
-        cdef int overflow
-        cdef long width = PyLong_AsLongAndOverflow(k, &overflow)
-        if not 1 <= width <= LARGEST_DIRECT_BATCH:
-            return None
-        cdef cnp.ndarray array = <cnp.ndarray>queries
-        cdef int ndim = cnp.PyArray_NDIM(array), type_number = cnp.PyArray_TYPE(array)
-        if not (1 <= ndim <= 2 and type_number in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE) and cnp.PyArray_ISBEHAVED_RO(array)):
-            return None
-        cdef Batch batch
-        memset(&batch, 0, sizeof(batch))
-        batch.queries, batch.bounds, batch.goal, batch.width = matrix_of(array), &UNBOUNDED, NEAREST, width
-        batch.k = min(batch.width, self.space.points.n)
-        if (
-            batch.queries.d != self.space.points.d
-            or batch.queries.n * batch.width > LARGEST_DIRECT_BATCH
-            or matrix_peak(batch.queries) == INFINITY
-        ):
-            return None
-        cdef cnp.npy_intp[2] shape = [batch.queries.n, batch.width]
-        distances = cnp.PyArray_EMPTY(ndim, shape + 2 - ndim, cnp.NPY_DOUBLE, 0)
-        indices = cnp.PyArray_EMPTY(ndim, shape + 2 - ndim, cnp.NPY_INTP, 0)
-        batch.distances, batch.indices = <double*>data_of(distances), <intp*>data_of(indices)
-        walk_queries(&batch, &self.space, &self.tree, 0, batch.queries.n, None, NULL)
-        return distances, indices

@@ -56,7 +56,7 @@ cdef class Job:
 
     cdef BlockWriter writer_for(self, intp query_count):
         cdef BlockWriter writer = BlockWriter.__new__(BlockWriter)
-        writer.sink, writer.queries_left = self.sink, query_count
+        writer.sink, writer.queries_left, writer.is_kept = self.sink, query_count, self.batch.goal != NEAREST
         return writer
 
     def walk(self, intp start, intp stop):

@@ -25,6 +25,7 @@ cdef class BlockWriter:
     """Gathers ragged results, and calls `sink` with each full Block."""
 
     cdef object sink
+    cdef bint is_kept
     cdef tuple arrays
     cdef intp* queries
     cdef intp* offsets
@@ -44,9 +45,13 @@ cdef class BlockWriter:
         return 0
 
     cdef int renew(self, intp hits) except -1 with gil:
+        # Blocks that are to be kept grow to what the remaining queries seem to need, since large arrays get huge
+        # pages. Those that are voted on stay in the cache.
+        cdef bint grows = self.is_kept and self.query_count > 0
+        cdef double hits_per_query = (self.hit_count + hits) / (self.query_count + 1.0) if grows else 2 * hits + 8
         self.flush()
-        self.query_room = min(self.queries_left, BLOCK_QUERIES)
-        self.hit_room = max(hits, min(self.query_room * (2 * hits + 8), BLOCK_HITS))
+        self.query_room = min(self.queries_left, BLOCK_QUERIES * (16 if grows else 1))
+        self.hit_room = max(hits, <intp>min(self.query_room * hits_per_query, BLOCK_HITS * (16 if grows else 1)))
         self.arrays = (
             new_vector(self.query_room, cnp.NPY_INTP), new_vector(self.query_room + 1, cnp.NPY_INTP),
             new_vector(self.hit_room, cnp.NPY_INT32), new_vector(self.hit_room, cnp.NPY_DOUBLE),

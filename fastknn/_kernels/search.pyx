@@ -30,7 +30,7 @@ cdef int visit_long_leaf(Search* search, metric* kind, const coord* points, intp
     if stop - start > search.tree.leaf_size:
         stop = end_of_copies(search, start, stop)
     while start < stop:
-        count = min(stop - start, <intp>(2 * LANES))
+        count = min(stop - start, <intp>(LEAF_VECTORS * LANES))
         visit_spots(search, kind, points, start, count)
         start += count
     return 0
@@ -41,14 +41,14 @@ cdef inline int visit_spots(Search* search, metric* kind, const coord* points, i
         search.meter.work += count * search.space.points.d
         if search.trace != NULL:
             record_spots(search.trace, start, start + count)
-    sift(search, kind, points, start, (1ULL << count) - 1, 2)
+    sift(search, kind, points, start, ~0ULL >> (64 - count), LEAF_VECTORS)
     if search.candidates.count >= search.limit:
         relieve(search)
     return 0
 
 
 cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
-    if stop - start > 2 * LANES:
+    if stop - start > LEAF_VECTORS * LANES:
         return visit_long_leaf(search, kind, points, start, stop)
     return visit_spots(search, kind, points, start, stop - start)
 

@@ -36,11 +36,12 @@ PRIMITIVE float bits_float(int32_t bits) { float value; memcpy(&value, &bits, 4)
 /* i_dot(sum, a, b) multiplies bytes a in [0, 2 CODE_LIMIT] by signed bytes |b| <= CODE_LIMIT and adds each four to a
  * lane. It may keep a narrower sum, which i_widen must add to the total after at most DOT_RUN calls.
  * TILE_BLOCKS is how many vectors of codes fit in the registers beside four queries' sums.
+ * LEAF_VECTORS is how many vectors of points are filtered without a branch, and so the default size of a leaf.
  * i_pack and d_pack move the selected lanes to the front, and may write a whole register. */
 
 #if defined(FASTKNN_AVX512)
 #include <immintrin.h>
-enum { WIDTH = 16, D_WIDTH = 8, CODE_LIMIT = 127, DOT_RUN = 1 << 20, TILE_BLOCKS = 4 };
+enum { WIDTH = 16, D_WIDTH = 8, CODE_LIMIT = 127, DOT_RUN = 1 << 20, TILE_BLOCKS = 4, LEAF_VECTORS = 4 };
 typedef __m512 f_reg;
 typedef __m512i i_reg;
 typedef __m512d d_reg;
@@ -72,7 +73,7 @@ static void simd_init(void) {}
 
 #elif defined(FASTKNN_AVX2)
 #include <immintrin.h>
-enum { WIDTH = 8, D_WIDTH = 4, CODE_LIMIT = 45, DOT_RUN = 4, TILE_BLOCKS = 1 };
+enum { WIDTH = 8, D_WIDTH = 4, CODE_LIMIT = 45, DOT_RUN = 4, TILE_BLOCKS = 1, LEAF_VECTORS = 2 };
 typedef __m256 f_reg;
 typedef __m256i i_reg;
 typedef __m256d d_reg;
@@ -116,7 +117,7 @@ typedef int32_t shuffle_t[8];
 
 #elif defined(FASTKNN_NEON)
 #include <arm_neon.h>
-enum { WIDTH = 4, D_WIDTH = 2, CODE_LIMIT = 63, DOT_RUN = 1 << 20, TILE_BLOCKS = 1 };
+enum { WIDTH = 4, D_WIDTH = 2, CODE_LIMIT = 63, DOT_RUN = 1 << 20, TILE_BLOCKS = 1, LEAF_VECTORS = 2 };
 typedef float32x4_t f_reg;
 typedef int32x4_t i_reg;
 typedef float64x2_t d_reg;
@@ -175,7 +176,7 @@ typedef uint8_t shuffle_t[16];
 #define d_pack(to, a, mask) vst1q_u8((uint8_t *)(to), vqtbl1q_u8(vreinterpretq_u8_f64(a), vld1q_u8(d_shuffles[mask])))
 
 #else /* Portable C: a register is one number, and the compiler vectorises the lifted loops as it can. */
-enum { WIDTH = 1, D_WIDTH = 1, CODE_LIMIT = 45, DOT_RUN = 4, TILE_BLOCKS = 1 };
+enum { WIDTH = 1, D_WIDTH = 1, CODE_LIMIT = 45, DOT_RUN = 4, TILE_BLOCKS = 1, LEAF_VECTORS = 2 };
 typedef float f_reg;
 typedef int32_t i_reg;
 typedef double d_reg;

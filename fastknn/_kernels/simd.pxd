@@ -8,6 +8,7 @@ cdef extern from "simd.h" nogil:
         CODE_LIMIT
         DOT_RUN
         TILE_BLOCKS
+        LEAF_VECTORS
 
     ctypedef struct vf:
         pass

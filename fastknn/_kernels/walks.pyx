@@ -2,13 +2,13 @@
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
-    GROUP = 16  # queries that walk in step
+    GROUP = 8  # queries that walk in step
     LARGEST_GROUPED_K = 128
+    STACK_CANDIDATES = 256
     GUESSES = 2
+    HITS_PER_MISS = 8
 
 cdef int64_t OCTAVE = 1LL << 52, MARGIN_STEP = 1LL << 45
-cdef int64_t G2 = int(os.environ.get("G2", 2))
-cdef int64_t GS = int(os.environ.get("GS", 8))
 
 
 cdef struct Visit:
@@ -81,13 +81,13 @@ cdef inline void prefetch_query(const Batch* batch, intp query) noexcept nogil:
 cdef struct Forecast:
     # The k-th distance of the next queries, from those before them. Logarithms are taken as the bits of a double.
     int64_t level  # 0 until there is one
-    int64_t margin  # moves until one guess in GUESSES_PER_MISS is too small
+    int64_t margin  # moves until HITS_PER_MISS guesses hold for each that is too small
 
 
 cdef inline void learn(Forecast* forecast, const Heap* heap) noexcept nogil:
     cdef int64_t latest = double_bits(heap.items[heap.k - 1].distance) if heap.size == heap.k else 0
     if latest:
-        forecast.level += (latest - forecast.level) >> G2 if forecast.level else latest
+        forecast.level += (latest - forecast.level) >> 2 if forecast.level else latest
 
 
 cdef int walk_group(Search** group, intp count, Forecast* forecast) except -1 nogil:
@@ -112,7 +112,7 @@ cdef int walk_group(Search** group, intp count, Forecast* forecast) except -1 no
             search = unfinished[kept] = unfinished[i]
             kept += (search.heap.size < search.heap.k) & (guess < search.max_distance)
         if attempt == 1:
-            forecast.margin += kept * MARGIN_STEP - (count - kept) * <int64_t>(MARGIN_STEP / MISS)
+            forecast.margin += kept * MARGIN_STEP - (count - kept) * MARGIN_STEP // HITS_PER_MISS
             forecast.margin = max(MARGIN_STEP, min(forecast.margin, 2 * OCTAVE))
         left, attempt = kept, attempt + 1
     for i in range(count if forecast != NULL else 0):
@@ -149,7 +149,7 @@ cdef int walk_sorted(
             group[i] = searches + i
             aim(batch, group[i], start + visits[done + i].query)
             group[i].home = visits[done + i].home
-        walk_group(group, size, &forecast if batch.goal == NEAREST and batch.k >= G1 else NULL)
+        walk_group(group, size, &forecast if batch.goal == NEAREST and batch.k > 1 else NULL)
         for i in range(size):
             write_result(batch, group[i], writer)
         done += size
@@ -169,12 +169,14 @@ cdef int walk_queries(
     Candidates* trace,
 ) except -1:
     cdef bint is_sorted = stop - start >= SMALLEST_SORTED_BATCH
-    cdef intp group_size = GS if is_sorted and batch.k <= LARGEST_GROUPED_K else 1, i
+    cdef intp group_size = GROUP if is_sorted and batch.k <= LARGEST_GROUPED_K else 1, i
     cdef Meter meter = Meter(0, 0)
     cdef Search searches[GROUP]
     cdef Visit* visits = NULL
+    cdef double stack[4 * (STACK_CANDIDATES + OVERREAD)]  # spares a short call its largest allocation
     memset(searches, 0, group_size * sizeof(Search))
     searches[0].trace = trace
+    candidates_place(&searches[0].candidates, <char*>stack, STACK_CANDIDATES)
     try:
         for i in range(group_size):
             open_for(batch, searches + i, space, tree, &meter)

@@ -25,7 +25,7 @@ def _fill(index: engine.Index, points: Array, threads: int) -> float:
 def _store(points: Array, metric: Metric, by_row: bool, threads: int) -> engine.Index:
     weights = metric.weights
     is_double = points.itemsize == 8 or (weights is not None and not 1e-30 < weights.min() <= weights.max() < 1e30)
-    index = engine.Index(*points.shape, is_double, by_row, metric)
+    index = engine.Index(len(points), points.shape[1], is_double, by_row, metric)
     if _fill(index, points, threads) > LARGEST_FLOAT32:
         require_finite(points, "X")
         if not is_double:

@@ -15,7 +15,7 @@ from ._results import Array, Floats
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 65_535
 LARGEST_SAFE_INTEGER = 2**53
-KIND_NAMES = {"c": "complex numbers", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans"}
+KIND_NAMES = {"c": "complex data", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans"}
 
 
 def first_row(bad: Array) -> int:
@@ -45,7 +45,9 @@ def _from_objects(array: Array, name: str, one_row: bool) -> Floats:
     if not all(issubclass(kind, Real | Decimal | np.bool_) for kind in kinds):
         for value in array.flat:
             if not isinstance(value, Real | Decimal | np.bool_) and (np.ndim(value) or not is_missing(value)):
-                raise TypeError(f"{name} must hold real numbers, not {'text' if isinstance(value, str) else type(value).__name__}")
+                raise TypeError(
+                    f"{name} must hold real numbers, not {'text' if isinstance(value, str) else type(value).__name__}"
+                )
         array = np.where(np.vectorize(is_missing)(array), np.nan, array)
     if any(issubclass(kind, Integral) for kind in kinds):
         inexact = np.vectorize(lambda v: isinstance(v, Integral) and not _float_holds(int(v)))(array)
@@ -71,8 +73,10 @@ def _from_wide_integers(array: Array, name: str, one_row: bool) -> Floats:
 def _from_frame(frame: Any, name: str) -> Array:
     """Column by column, since a frame's own conversion rounds large integers and boxes mixed types."""
     count = frame.shape[1]
-    columns = [as_reals(frame.iloc[:, j] if hasattr(frame, "iloc") else frame[column], name) for j, column in
-               enumerate(frame.columns if hasattr(frame, "dtypes") else frame.column_names)]
+    columns = [
+        as_reals(frame.iloc[:, j] if hasattr(frame, "iloc") else frame[column], name)
+        for j, column in enumerate(frame.columns if hasattr(frame, "dtypes") else frame.column_names)
+    ]
     return np.stack(columns).T if count else np.empty((len(frame), 0))
 
 
@@ -112,7 +116,8 @@ def as_reals(values: Any, name: str, is_points: bool = False) -> Array:
 
 def require_finite(points: Array, name: str) -> None:
     if not engine.all_finite(points):
-        refuse(name, "NaN, inf or a missing value", ~np.isfinite(points))
+        row = first_row(~np.isfinite(points))
+        raise ValueError(f"{name} must be finite, but has NaN, inf or a missing value in row {row}")
 
 
 def as_points(values: Any) -> Array:
@@ -172,7 +177,9 @@ def as_hidden(exclude: Any, n: int) -> Array | None:
 
 
 def as_integer(value: Any, name: str, least: float = 1) -> int:
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or getattr(value, "ndim", 0):
+    if type(value) is not int and (
+        isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value)
+    ):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     if value < least:
         raise ValueError(f"{name} must be at least {least}, not {value}")

@@ -16,7 +16,9 @@ def _in_order(labels: set[Any]) -> list[Any]:
     """Sorted; labels that do not compare go by their kind, and then by how they print."""
     kinds = defaultdict(list)
     for label in labels:
-        kinds["" if isinstance(label, Real) else "str" if isinstance(label, str) else type(label).__name__].append(label)
+        kinds["" if isinstance(label, Real) else "str" if isinstance(label, str) else type(label).__name__].append(
+            label
+        )
     ordered = []
     for _, members in sorted(kinds.items()):
         try:
@@ -92,5 +94,7 @@ def finite_targets(targets: Array, rows: Array | None = None) -> Floats:
         usable &= ~np.ma.getmaskarray(targets).reshape(values.shape)
     if not usable.all():
         missing = np.flatnonzero(~usable.all(axis=1))
-        raise ValueError(f"y has a missing or infinite target in row {(missing if rows is None else rows[missing]).min()}")
+        raise ValueError(
+            f"y has a missing or infinite target in row {(missing if rows is None else rows[missing]).min()}"
+        )
     return values

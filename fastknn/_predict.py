@@ -15,6 +15,7 @@ from ._results import Array, Block, Floats
 from ._threads import progress_bar
 from ._tree import KDTree, require_tree
 
+STORED = object()
 MANY_COPIES = 256
 REPEAT_SAMPLE = 1024
 
@@ -45,31 +46,37 @@ def _distinct_rows(queries: Array) -> tuple[Array, Array]:
     return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
-class _Prediction:
+class Prediction:
     """What all predictions share: the checked arguments, and the search that feeds a decision per block."""
 
-    def __init__(self, tree: KDTree, Q: ArrayLike, k: int, weights: str, ties: str, workers: int | None) -> None:
+    def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
+        """Q may be STORED, to predict each of the tree's rows from the others."""
         require_tree(tree)
         self.tree, self.k, self.workers = tree, as_integer(k, "k"), as_workers(workers)
-        self.rule = make_rule([self.k], tree.n, weights, ties)
-        self.queries, self.shape = tree._queries(Q, self.workers)
+        self.rule = make_rule([self.k], tree.n - (Q is STORED), weights, ties)
+        self.queries: Array | None
+        self.shape: tuple[int, ...]
+        self.queries, self.shape = (None, (tree.n,)) if Q is STORED else tree._queries(Q, self.workers)
+        self.count = math.prod(self.shape)
 
-    def run(self, decide: Callable[[Block], Array], item_shape: tuple[int, ...], dtype: DTypeLike, progress: bool) -> Any:
-        queries = self.queries
-        require_memory(len(queries) * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
+    def run(
+        self, decide: Callable[[Block], Array], item_shape: tuple[int, ...], dtype: DTypeLike, progress: bool
+    ) -> Any:
+        queries, count = self.queries, self.count
+        require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
         places: Array | slice = slice(None)
         # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
-        if self.rule.shares and self.tree._searcher.index.longest_leaf >= MANY_COPIES and len(queries) > 1:
-            sample = queries[:: len(queries) // REPEAT_SAMPLE + 1]
+        if queries is not None and self.rule.shares and self.tree._searcher.index.longest_leaf >= MANY_COPIES:
+            sample = queries[:: count // REPEAT_SAMPLE + 1]
             if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
                 distinct, places = _distinct_rows(queries)
-                queries = queries[distinct]
-        results = np.empty((len(queries), *item_shape), dtype)
+                queries, count = queries[distinct], len(distinct)
+        results = np.empty((count, *item_shape), dtype)
 
         def sink(block: Block) -> None:
             results[block.queries] = decide(block)
 
-        with progress_bar(progress, len(queries)) as advance:
+        with progress_bar(progress, count) as advance:
             self.tree._stream_nearest(queries, self.k, self.rule.shares, sink, self.workers, advance)
         return results[places].reshape(self.shape + item_shape)[()]
 
@@ -102,9 +109,9 @@ def classify(
     >>> classify(KDTree([[0], [1], [9]]), ["low", "low", "high"], [[2], [8]], k=1)
     array(['low', 'high'], dtype='<U4')
     """
-    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    prediction = Prediction(tree, Q, k, weights, ties, workers)
     labels = as_labels(y, tree.n)
-    encoded = encode(labels) if 4 * len(prediction.queries) * prediction.k > tree.n else None
+    encoded = encode(labels) if 4 * prediction.count * prediction.k > tree.n else None
 
     def decide(block: Block) -> Array:
         classes, codes = (encoded[0], encoded[1].take(block.rows)) if encoded else encode(labels[block.rows])
@@ -129,7 +136,7 @@ def classify_proba(
     >>> classify_proba(KDTree([[1]] * 5), list("aabbb"), [0], k=1)
     (array(['a', 'b'], dtype='<U1'), array([0.4, 0.6]))
     """
-    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    prediction = Prediction(tree, Q, k, weights, ties, workers)
     classes, codes = encode(as_labels(y, tree.n))
 
     def decide(block: Block) -> Array:
@@ -156,7 +163,7 @@ def regress(
     >>> regress(KDTree([[0], [1], [9]]), [10, 20, 90], [[0.4]], k=2)
     array([15.])
     """
-    prediction = _Prediction(tree, Q, k, weights, ties, workers)
+    prediction = Prediction(tree, Q, k, weights, ties, workers)
     targets = as_targets(y, tree.n)
     return prediction.run(
         lambda block: means(prediction.rule, block, targets[block.rows]), targets.shape[1:], np.float64, progress

@@ -44,7 +44,9 @@ def _require_room(searcher: Searcher, counter: engine.Job, is_pairs: bool, worke
         nonlocal total
         with lock:
             # A stored point counts itself, and each pair is seen from both ends.
-            total += int((counts[searcher.index.rows[start:stop]] - 1).sum() // 2 if is_pairs else counts[start:stop].sum())
+            total += int(
+                (counts[searcher.index.rows[start:stop]] - 1).sum() // 2 if is_pairs else counts[start:stop].sum()
+            )
         try:
             require_memory(total * BYTES_PER_HIT, f"a result of {total:,} or more hits")
         except MemoryError as error:
@@ -54,7 +56,12 @@ def _require_room(searcher: Searcher, counter: engine.Job, is_pairs: bool, worke
 
 
 def _gather(
-    searcher: Searcher, job: engine.Job, counter: Callable[[], engine.Job], is_pairs: bool, workers: int | None, progress: bool
+    searcher: Searcher,
+    job: engine.Job,
+    counter: Callable[[], engine.Job],
+    is_pairs: bool,
+    workers: int | None,
+    progress: bool,
 ) -> list[Block]:
     blocks = _SmallResult(len(job))
     job.sink = blocks.add
@@ -85,17 +92,25 @@ def in_query_order(blocks: list[Block], query_count: int, workers: int | None) -
 
 
 def find_within(
-    searcher: Searcher, queries: Array, radii: Floats, hidden: Array | None, sort: bool, workers: int | None, progress: bool
+    searcher: Searcher,
+    queries: Array,
+    radii: Floats,
+    hidden: Array | None,
+    goal: str,
+    workers: int | None,
+    progress: bool,
 ) -> Neighborhoods:
-    job = searcher.job(queries, "within_sorted" if sort else "within", 0, radii, hidden)
+    job = searcher.job(queries, goal, 0, radii, hidden)
     blocks = _gather(searcher, job, lambda: searcher.job(queries, "count", 0, radii, hidden), False, workers, progress)
     return in_query_order(blocks, len(queries), workers)
 
 
 def find_pairs(searcher: Searcher, radius: Floats, workers: int | None, progress: bool) -> Indices:
-    job = searcher.job(None, "later_within", 0, radius)
+    job = searcher.job(None, "within_by_row", 0, radius)
     blocks = _gather(searcher, job, lambda: searcher.job(None, "count", 0, radius), True, workers, progress)
     offsets = _offsets_of(blocks, searcher.n)
     pairs = np.empty((offsets[-1], 2), np.intp)
-    run_tasks(lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks, threads_for(len(pairs) * 3e-9, workers))
+    run_tasks(
+        lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks, threads_for(len(pairs) * 3e-9, workers)
+    )
     return pairs

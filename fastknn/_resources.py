@@ -24,7 +24,9 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
 
 def _limits(folder: Path, *names: str) -> list[int]:
     """The numbers in those of the files that exist. No limit is spelled "max" or -1, and gives none."""
-    words = [word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()]
+    words = [
+        word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
+    ]
     return [int(word) for word in words] if all(map(str.isdigit, words)) else []
 
 

@@ -110,7 +110,9 @@ class Searcher:
             centre, half_width = _code_cube(self.index.points, self.metric)
             if 1e-150 < half_width < 1e150 and np.all(np.abs(centre) < 1e150) and np.max(self.metric.roots) < 1e150:
                 codes = engine.Codes(self.index, centre, half_width)
-                codes.finish(max(run_ranges(codes.fill, codes.tile_count, threads_for(self.n * self.d * 4e-10, workers))))
+                codes.finish(
+                    max(run_ranges(codes.fill, codes.tile_count, threads_for(self.n * self.d * 4e-10, workers)))
+                )
                 self._codes = codes
             else:
                 self._can_code = False
@@ -120,7 +122,10 @@ class Searcher:
         m = len(job)
         search: Callable[[int, int], None] = job.walk
         if self.always_walks:
-            walks, seconds = True, min((1e-7 + 1.5e-8 * (job.k or 32)) * 1.4 ** min(self.d - 3, 30), self.n * self.d * 1e-8)
+            walks, seconds = (
+                True,
+                min((1e-7 + 1.5e-8 * (job.k or 32)) * 1.4 ** min(self.d - 3, 30), self.n * self.d * 1e-8),
+            )
         else:
             walks, seconds = False, self._scan_seconds(job)
             if m and self.index.has_tree and (walk_seconds := self._walk_seconds(job, seconds)) < seconds:

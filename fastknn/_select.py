@@ -48,13 +48,17 @@ class _Accuracy(_Scorer):
         classes, self.codes = encode(as_labels(y, n))
         require_known(self.codes)
         if classes.dtype.kind in "fO" and any(isinstance(c, float | np.floating) and c % 1 for c in classes):
-            raise ValueError("y has fractional values, so it is no set of classes; use scoring='neg_mean_squared_error'")
+            raise ValueError(
+                "y has fractional values, so it is no set of classes; use scoring='neg_mean_squared_error'"
+            )
         self.class_count, self.strata = len(classes), self.codes
         self.sizes = np.bincount(self.codes) if balanced else np.array([n])
 
     def _totals_of(self, rule: vote.Rule, block: Block) -> Array:
         truth = self.codes[block.queries]
-        right = rule.vote(block.offsets, block.distances, self.codes.take(block.rows), self.class_count) == truth[:, None]
+        right = (
+            rule.vote(block.offsets, block.distances, self.codes.take(block.rows), self.class_count) == truth[:, None]
+        )
         if len(self.sizes) == 1:
             return right.sum(axis=0, keepdims=True)
         cells = truth[:, None].astype(np.intp) * right.shape[1] + np.arange(right.shape[1])
@@ -83,7 +87,9 @@ class _SquaredError(_Scorer):
 def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
     if np.ndim(folds):
         if np.shape(folds) != (n,):
-            raise ValueError(f"folds must give a fold for each of the tree's {n} rows, not have shape {np.shape(folds)}")
+            raise ValueError(
+                f"folds must give a fold for each of the tree's {n} rows, not have shape {np.shape(folds)}"
+            )
         numbers = encode(as_labels(folds, n))[1]
         if numbers.min() == MISSING:
             raise ValueError(f"folds has a missing value in row {numbers.argmin()}")
@@ -100,7 +106,13 @@ def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
 
 
 def _search_outside_folds(
-    tree: KDTree, folds: Array, k: int, keeps_ties: bool, sink: Callable[[Block], None], workers: int | None, advance: Progress
+    tree: KDTree,
+    folds: Array,
+    k: int,
+    keeps_ties: bool,
+    sink: Callable[[Block], None],
+    workers: int | None,
+    advance: Progress,
 ) -> None:
     """Hand over at least the k nearest rows of other folds, for every row."""
     points, sizes = tree._points(), np.bincount(folds)

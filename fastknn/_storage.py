@@ -58,7 +58,7 @@ def write(path: FilePath, stored: Stored) -> None:
 
 
 def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
-    """The claimed shape is checked before anything is allocated; reading to the end makes zipfile verify the checksum."""
+    """The claimed shape is checked before anything is allocated. Reading to the end verifies the checksum."""
     with archive.open(f"{name}.npy") as member:
         np.lib.format.read_magic(member)
         shape, _, dtype = np.lib.format.read_array_header_1_0(member)

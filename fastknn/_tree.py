@@ -118,6 +118,9 @@ class KDTree(engine.Queryable):
     def __len__(self) -> int:
         return self.n
 
+    def __sizeof__(self) -> int:
+        return self._searcher.index.nbytes + (0 if self._originals is None else self._originals.nbytes)
+
     def __repr__(self) -> str:
         chosen = [f", {name}={value!r}" for name, value in self._arguments.items() if value not in (None, "auto")]
         return f"KDTree(n={self.n}, d={self.d}, dtype={self._dtype}{''.join(chosen)})"
@@ -150,12 +153,7 @@ class KDTree(engine.Queryable):
         >>> found[0], found.distances_of(0), found[1].size
         (array([1, 0]), array([0., 1.]), 0)
         """
-        workers = as_workers(workers)
-        queries, shape = self._queries(Q, workers)
-        if len(shape) > 1:
-            raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*shape, self.d)}")
-        radii = as_bounds(r, (len(queries),), "r")
-        return find_within(self._searcher, queries, radii, as_hidden(exclude, self.n), sort, workers, progress)
+        return self._within(Q, r, "within_sorted" if sort else "within", exclude, as_workers(workers), progress)
 
     def count_radius(
         self,
@@ -194,7 +192,7 @@ class KDTree(engine.Queryable):
 
         Cosine and haversine trees cut unit vectors.
         """
-        splits = np.array(self._tree_searcher.index.cuts(), SPLITS)
+        splits = np.array([cut[:3] for cut in self._tree_searcher.index.cuts() if cut[2] > -INF], SPLITS)
         if self._metric.kept is not None:
             splits["axis"] = self._metric.kept[splits["axis"]]
         return splits
@@ -243,7 +241,7 @@ class KDTree(engine.Queryable):
             raise ValueError("algorithm='brute' has no tree to describe")
         if self._searcher.index.has_tree:
             return self._searcher
-        return KDTree(self._points(), **self._arguments | {"algorithm": "kd_tree"})._searcher
+        return KDTree(self._points(), **dict[str, Any](self._arguments, algorithm="kd_tree"))._searcher
 
     def _queries(self, Q: Any, workers: int | None) -> tuple[Array, tuple[int, ...]]:
         """Checked (m, d) queries in working coordinates, and the shape that the m had."""
@@ -277,6 +275,15 @@ class KDTree(engine.Queryable):
         self._run(job, workers, progress)
         return found
 
+    def _within(
+        self, Q: ArrayLike, r: ArrayLike, goal: str, exclude: Any, workers: int | None, progress: bool
+    ) -> Neighborhoods:
+        queries, shape = self._queries(Q, workers)
+        if len(shape) > 1:
+            raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*shape, self.d)}")
+        radii = as_bounds(r, (len(queries),), "r")
+        return find_within(self._searcher, queries, radii, as_hidden(exclude, self.n), goal, workers, progress)
+
     def _stream_nearest(
         self,
         queries: Array | None,
@@ -293,7 +300,12 @@ class KDTree(engine.Queryable):
 
 
 def _nearest_job(
-    searcher: Searcher, queries: Array | None, shape: tuple[int, ...], k: int, bounds: Floats | None, hidden: Array | None
+    searcher: Searcher,
+    queries: Array | None,
+    shape: tuple[int, ...],
+    k: int,
+    bounds: Floats | None,
+    hidden: Array | None,
 ) -> tuple[engine.Job, tuple[Floats, Indices]]:
     k = as_integer(k, "k")
     require_memory(16 * k * math.prod(shape), "the result")

@@ -73,7 +73,9 @@ def within(distances, radius=np.inf, allowed=True):
 def nearest(table, k, max_distance=np.inf, allowed=True):
     m, n = table.shape
     distances, indices = np.full((m, k), np.inf), np.full((m, k), n)
-    for i, (bound, mask) in enumerate(zip(np.broadcast_to(max_distance, m), np.broadcast_to(allowed, (m, n)), strict=True)):
+    for i, (bound, mask) in enumerate(
+        zip(np.broadcast_to(max_distance, m), np.broadcast_to(allowed, (m, n)), strict=True)
+    ):
         rows = within(table[i], bound, mask)[:k]
         distances[i, : len(rows)], indices[i, : len(rows)] = table[i, rows], rows
     return distances, indices
@@ -88,7 +90,10 @@ def voters(distances, k, weights="uniform", ties="share"):
     votes = [Fraction(1) if distances[row] < edge else Fraction(k - nearer, len(rows) - nearer) for row in rows]
     if weights == "distance":
         at_zero = distances[rows[0]] == 0
-        votes = [v * int(distances[r] == 0) if at_zero else v / Fraction(distances[r]) for r, v in zip(rows, votes, strict=True)]
+        votes = [
+            v * int(distances[r] == 0) if at_zero else v / Fraction(distances[r])
+            for r, v in zip(rows, votes, strict=True)
+        ]
     return list(zip(rows, votes, strict=True))
 
 

@@ -37,7 +37,9 @@ SHAPES = {
     "uniform": lambda rng, shape: rng.random(shape),
     "grid": lambda rng, shape: rng.integers(0, rng.choice([2, 4, 256]), shape) * rng.choice([1, 0.1]),
     "copies": lambda rng, shape: rng.random((5, shape[1]))[rng.integers(0, rng.integers(1, 6), shape[0])],
-    "clusters": lambda rng, shape: rng.normal(size=shape) + rng.integers(0, 3, (shape[0], 1)) * 10.0 ** rng.integers(12),
+    "clusters": lambda rng, shape: (
+        rng.normal(size=shape) + rng.integers(0, 3, (shape[0], 1)) * 10.0 ** rng.integers(12)
+    ),
     "offset": lambda rng, shape: rng.random(shape) + 10.0 ** rng.integers(0, 13, shape[1]),
     "wide column": lambda rng, shape: rng.random(shape) * 10.0 ** rng.integers(-6, 7, shape[1]),
     "outliers": lambda rng, shape: rng.standard_cauchy(shape) ** rng.choice([1, 3]),
@@ -60,7 +62,11 @@ def draw(rng, metric, dtype, shape=None):
     points = SHAPES[shape or rng.choice(list(SHAPES))](rng, (n + m, d)).astype(np.float64)
     largest = np.finfo(dtype).max
     if rng.random() < 0.25:
-        points = points / max(np.abs(points).max(), 1) * rng.choice([largest, 1e-3 * largest, 1e20, 1e-20, 1e-6 / largest, 1e-9 / largest])
+        points = (
+            points
+            / max(np.abs(points).max(), 1)
+            * rng.choice([largest, 1e-3 * largest, 1e20, 1e-20, 1e-6 / largest, 1e-9 / largest])
+        )
     X, Q = np.clip(points[:n], -largest, largest).astype(dtype), np.clip(points[n:], -largest, largest)
     if rng.random() < 0.5:
         Q = Q.astype(dtype)
@@ -94,7 +100,9 @@ def check_searches(rng, X, Q, options):
     exclude = rng.random(n) < rng.choice([0.1, 0.5, 0.99]) if rng.random() < 0.5 else None
     allowed = True if exclude is None else ~exclude
     bounds = radii if rng.random() < 0.6 else np.inf
-    oracle.assert_same(tree.query(Q, k, max_distance=bounds, exclude=exclude), oracle.nearest(table, k, bounds, allowed))
+    oracle.assert_same(
+        tree.query(Q, k, max_distance=bounds, exclude=exclude), oracle.nearest(table, k, bounds, allowed)
+    )
 
     hits = [oracle.within(table[i], radii[i], allowed) for i in range(m)]
     ordered, unordered = (tree.query_radius(Q, radii, sort=sort, exclude=exclude) for sort in (True, False))
@@ -114,7 +122,9 @@ def check_searches(rng, X, Q, options):
         table = oracle.all_distances(X, X, **options)
         radius = table[rng.integers(n), rng.integers(n)]
         bound = rng.choice([radius, np.inf])
-        oracle.assert_same(tree.query_self(k, max_distance=bound), oracle.nearest(table, k, bound, ~np.eye(n, dtype=bool)))
+        oracle.assert_same(
+            tree.query_self(k, max_distance=bound), oracle.nearest(table, k, bound, ~np.eye(n, dtype=bool))
+        )
         assert_array_equal(tree.query_pairs(radius), np.argwhere(np.triu(table <= radius, 1)))
 
 

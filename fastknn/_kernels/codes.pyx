@@ -46,9 +46,7 @@ cdef inline double encode(const Codebook* book, const double* point, int32_t* co
     cdef vi rounded
     cdef intp v
     for v in range(vectors_for(QUAD * book.quads)):
-        exact = vd_narrow(
-            vd_mul(vd_sub(vd_load(point + v * LANES), vd_load(book.centre + v * LANES)), vd_load(book.gains + v * LANES))
-        )
+        exact = offsets(point + v * LANES, book.centre + v * LANES, book.gains + v * LANES, ROW)
         exact = vf_add(vf_min(vf_max(exact, vf_splat(-CODE_LIMIT)), vf_splat(CODE_LIMIT)), vf_splat(CODE_LIMIT))
         rounded = vf_truncate(vf_add(exact, vf_splat(0.5)))
         vi_store(codes + v * LANES, rounded)
@@ -184,7 +182,7 @@ cdef class Codes:
         cdef const Matrix* points = &self.index.space.points
         cdef const Codebook* book = &self.book
         cdef intp padded = vectors_for(points.d) * LANES, blocks = vectors_for(points.n)
-        cdef intp stride = block_stride(blocks), block, first, lane, quad
+        cdef intp stride = block_stride(blocks), block, place, first, lane, quad
         cdef list owners = []
         cdef double* point = <double*>allocate(owners, padded * sizeof(double))
         cdef int32_t* codes = <int32_t*>allocate(owners, padded * sizeof(int32_t))
@@ -196,7 +194,8 @@ cdef class Codes:
         with nogil:
             for block in range(start * TILE_BLOCKS, stop * TILE_BLOCKS):
                 first = block * stride % blocks * LANES
-                target = <int32_t*>book.tiles + (block // TILE_BLOCKS * TILE_BLOCKS * book.quads + block % TILE_BLOCKS) * LANES
+                place = block % TILE_BLOCKS
+                target = <int32_t*>book.tiles + ((block - place) * book.quads + place) * LANES
                 for lane in range(LANES):
                     read_row(points, min(first + lane, points.n - 1), point)
                     residual = max(residual, encode(book, point, codes))

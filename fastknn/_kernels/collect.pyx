@@ -8,7 +8,7 @@ cdef enum Goal:
     NEAREST  # the k best
     WITHIN  # all within the bound, in any order
     WITHIN_SORTED
-    LATER_WITHIN  # the rows after the query's own that are within the bound, by row
+    WITHIN_BY_ROW  # for a stored point, only the rows after its own
     COUNT
 
 cdef enum:
@@ -31,7 +31,8 @@ cdef struct Search:
     double* image
     float* query32
     int64_t* coordinates  # scratch for `find_homes`
-    intp own_row
+    intp number  # of its result
+    intp own_row  # if it is a stored point, else -1
     intp home  # the slot of the leaf that it falls in
     double max_distance  # as asked for
     double bound  # as it stands
@@ -122,7 +123,7 @@ cdef inline void search_aim(Search* search, const Matrix* queries, intp number) 
     cdef intp j
     if not (queries.is_double or space.points.is_double):
         for j in range(queries.d):
-            search.query[j] = search.query32[j] = (<float*>queries.data)[number * queries.row_step + j * queries.column_step]
+            search.query[j] = search.query32[j] = (<float*>address(queries, number, 0))[j * queries.column_step]
             if fabs(search.query[j]) > 1e38:  # its differences could overflow
                 rounding = INFINITY
     else:
@@ -182,8 +183,7 @@ cdef inline void choose_nearest(Search* search) noexcept nogil:
         buffer.count = k
 
 
-cdef void choose_later(Search* search) noexcept nogil:
-    """The candidates whose rows come after the query's, by row."""
+cdef void choose_by_row(Search* search) noexcept nogil:
     cdef Candidates* buffer = &search.candidates
     cdef intp i
     for i in range(buffer.count):
@@ -201,8 +201,8 @@ cdef inline void choose(Search* search) noexcept nogil:
         keep_between(buffer, -1, search.threshold + 1)
     elif search.goal == NEAREST or search.goal == WITHIN_SORTED:
         choose_nearest(search)
-    elif search.goal == LATER_WITHIN:
-        choose_later(search)
+    elif search.goal == WITHIN_BY_ROW:
+        choose_by_row(search)
     elif search.goal == COUNT:
         search.count += buffer.count
         keep_between(buffer, search.certain, INT32_MAX)

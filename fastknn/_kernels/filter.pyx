@@ -58,22 +58,24 @@ cdef inline vf reach(const coord* values, const coord* query, const coord* scale
     return offsets(values, query, scale, shape)
 
 
-cdef inline vf gaps(const Search* search, metric* _, const coord* values, intp step, Shape shape) noexcept nogil:
+cdef inline vf gaps(const Search* search, metric* kind, const coord* values, intp step, Shape shape) noexcept nogil:
     cdef intp axis = step * LANES if shape == ROW else step
-    cdef vf direct, wrapped
+    cdef const coord* query
+    cdef const coord* scale
+    cdef vf direct
     if shape == ROW:
         values += axis
     else:
         values += step * (search.space.points.column_step if shape == COLUMNS else 2 * LANES)
     if coord is float:
-        return reach(values, <const float*>search.query32 + axis, <const float*>search.space.scales32 + axis, shape)
+        query, scale = search.query32, search.space.scales32
     else:
-        direct = reach(values, <const double*>search.query + axis, <const double*>search.space.scales + axis, shape)
-        if metric is Plane or metric is Volume or search.space.periods == NULL:
-            return direct
-        else:
-            wrapped = reach(values, <const double*>search.image + axis, <const double*>search.space.scales + axis, shape)
-            return vf_min(vf_abs(direct), vf_abs(wrapped))
+        query, scale = search.query, search.space.scales
+    direct = reach(values, query + axis, scale + axis, shape)
+    if coord is double:
+        if not is_plain(kind) and search.space.periods != NULL:
+            return vf_min(vf_abs(direct), vf_abs(reach(values, search.image + axis, scale + axis, shape)))
+    return direct
 
 
 cdef inline vf bowed(vf fraction, float a, float b, float c) noexcept nogil:
@@ -136,7 +138,8 @@ cdef inline vi keys_of(const Search* search, metric* kind, const coord* values, 
         p, top, powers = min(search.space.p, 1e6), rough_log2(total), vf_splat(0)
         for step in range(steps):
             other = vf_sub(rough_log2(vf_abs(gaps(search, kind, values, step, shape))), top)
-            powers = vf_add(powers, rough_exp2(vf_max(vf_min(vf_mul(other, vf_splat(p)), vf_splat(0)), vf_splat(-100))))
+            other = vf_max(vf_min(vf_mul(other, vf_splat(p)), vf_splat(0)), vf_splat(-100))
+            powers = vf_add(powers, rough_exp2(other))
         if shape == ROW:
             powers = vf_splat(vf_total(powers))
         total = vf_mul(total, rough_exp2(vf_mul(vf_sub(rough_log2(powers), vf_splat(127)), vf_splat(1 / p))))

@@ -43,7 +43,9 @@ def to_unit_length(const coord[:, :] points, double[:, ::1] vectors, Py_ssize_t 
     return None if zero_row < 0 else zero_row
 
 
-def wrap(const coord[:, :] points, double[:, ::1] wrapped, const double[::1] periods, Py_ssize_t start, Py_ssize_t stop):
+def wrap(
+    const coord[:, :] points, double[:, ::1] wrapped, const double[::1] periods, Py_ssize_t start, Py_ssize_t stop
+):
     """Move each coordinate into [0, period); an axis whose period is inf is open."""
     cdef double value
     cdef Py_ssize_t i, j

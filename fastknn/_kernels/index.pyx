@@ -7,6 +7,7 @@ cdef enum:
 
 cdef double UNBOUNDED = INFINITY
 
+NORMS = {1: MANHATTAN, 2: EUCLIDEAN, math.inf: CHEBYSHEV}
 REPORTS = {"cosine": COSINE, "haversine": ANGLE}
 
 
@@ -95,9 +96,7 @@ cdef class Index:
         self.lay_out(by_row)
 
         space.p = metric.p
-        space.norm = (
-            EUCLIDEAN if space.p == 2 else MANHATTAN if space.p == 1 else CHEBYSHEV if space.p == INFINITY else MINKOWSKI
-        )
+        space.norm = NORMS.get(metric.p, MINKOWSKI)
         space.report = REPORTS.get(metric.name, NORM)
         space.periods = <double*>data_of(metric.periods)
         space.is_plain = weights == NULL and space.periods == NULL
@@ -200,6 +199,10 @@ cdef class Index:
         return self.tree.nodes != NULL
 
     @property
+    def nbytes(self):
+        return sum([array.nbytes for array in self.owners[1:]])
+
+    @property
     def shape(self):
         return self.space.points.n, self.space.points.d
 
@@ -224,7 +227,20 @@ cdef class Index:
         return self.view(self.space.rows, 1, &self.space.points.n, NULL, cnp.NPY_INT32)
 
     def cuts(self):
-        """The depth, axis and value of each cut, in preorder."""
-        cdef Cut* cuts = self.tree.cuts
-        found = [(cuts[i].depth, cuts[i].axis, bits_double(ordered_bits(cuts[i].value))) for i in range(self.tree.cut_count)]
-        return [cut for cut in found if cut[2] > -INFINITY]
+        """Each cut's depth, axis, value, and whether its lower and its upper side are cut again; in preorder."""
+        cdef const Cut* cuts = self.tree.cuts
+        return [
+            (
+                cuts[i].depth, cuts[i].axis, bits_double(ordered_bits(cuts[i].value)),
+                cuts[i].sides[0] != i, cuts[i].sides[1] != i,
+            )
+            for i in range(self.tree.cut_count)
+        ]
+
+    def leaf_starts(self):
+        """The first spot of each leaf, ascending."""
+        cdef const Node* nodes = self.tree.nodes
+        return sorted([
+            nodes[number].starts[lane] for number in range(self.tree.node_count) for lane in range(LANES)
+            if nodes[number].live >> lane & 1 and nodes[number].children[lane] == NO_NODE
+        ])

@@ -1,7 +1,8 @@
 # One batch of searches, as Python sets it up. Any number of threads may run disjoint ranges of it.
 
 GOALS = {
-    "nearest": NEAREST, "within": WITHIN, "within_sorted": WITHIN_SORTED, "later_within": LATER_WITHIN, "count": COUNT,
+    "nearest": NEAREST, "within": WITHIN, "within_sorted": WITHIN_SORTED, "within_by_row": WITHIN_BY_ROW,
+    "count": COUNT,
 }
 
 

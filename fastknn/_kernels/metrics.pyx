@@ -79,8 +79,8 @@ cdef double rescaled_distance(const Space* space, const double* query, intp spot
 
 
 cdef inline void sum_rows(
-    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query, const int32_t* spots,
-    int count, double* sums,
+    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query,
+    const int32_t* spots, int count, double* sums,
 ) noexcept nogil:
     cdef const coord* rows[INTERLEAVED]
     cdef double totals[INTERLEAVED]
@@ -105,8 +105,8 @@ cdef inline void sum_rows(
 
 
 cdef inline void sum_all(
-    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query, const int32_t* spots,
-    intp count, double* sums,
+    const Space* space, const coord* points, Norm norm, bint is_plain, intp d, const double* query,
+    const int32_t* spots, intp count, double* sums,
 ) noexcept nogil:
     cdef intp done = 0, i
     while d > 3 and done + INTERLEAVED <= count:
@@ -160,7 +160,10 @@ cdef inline void take_roots(
             doubtful &= doubtful - 1
         done += LANES
     for i in range(done, count):
-        sums[i] = sqrt(sums[i]) if SMALLEST_PLAIN_SUM < sums[i] < INFINITY else rescaled_distance(space, query, spots[i])
+        if SMALLEST_PLAIN_SUM < sums[i] < INFINITY:
+            sums[i] = sqrt(sums[i])
+        else:
+            sums[i] = rescaled_distance(space, query, spots[i])
 
 
 cdef inline void refine(

@@ -60,6 +60,7 @@ cdef inline void find_homes(
     cdef const Cut* binary
     cdef uint32_t places[LANES]
     cdef uint32_t moved = tree.cut_count, place
+    cdef bint is_upper
     cdef intp j, i
     for j in range(queries.d):
         for i in range(count):
@@ -75,7 +76,8 @@ cdef inline void find_homes(
             places[i] = place
     for i in range(count if tree.cut_count else 0):
         binary = cuts + places[i]
-        homes[i] = binary.slot + ((binary.sides[0] == places[i]) & (coordinates[binary.axis * count + i] >= binary.value))
+        is_upper = coordinates[binary.axis * count + i] >= binary.value
+        homes[i] = binary.slot + (is_upper & (binary.sides[0] == places[i]))
 
 
 cdef int seal(Linker* linker, Child* children, intp count, int32_t stop) except -1 nogil:

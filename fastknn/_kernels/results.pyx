@@ -103,19 +103,19 @@ cdef inline int open_for(
 
 
 cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept nogil:
-    search.own_row = result_number(batch, query)
-    search.max_distance = batch.bounds[search.own_row * batch.bound_step]
+    search.number = result_number(batch, query)
+    search.own_row = -1 if batch.own_rows == NULL else search.number
+    search.max_distance = batch.bounds[search.number * batch.bound_step]
     search_aim(search, &batch.queries, query)
 
 
 cdef inline int write_result(const Batch* batch, Search* search, BlockWriter writer) except -1 nogil:
-    cdef intp number = search.own_row, first = number * batch.width, count, i
+    cdef intp number = search.number, first = number * batch.width, count, i
     # A stored point searches for one neighbour more. It finds itself or, among many copies, one copy too many.
-    cdef bint skips_itself = batch.own_rows != NULL and batch.goal == NEAREST
-    cdef intp skipped_row = number if skips_itself else -1
+    cdef intp skipped_row = search.own_row if batch.goal == NEAREST else -1
     if not search.heap.ascending:
         heap_sort(&search.heap)
-    count = search.heap.size + search.heap.ties - skips_itself
+    count = search.heap.size + search.heap.ties - (skipped_row >= 0)
     if batch.distances != NULL:
         write_neighbours(search.heap.items, count, skipped_row, batch.distances + first, batch.indices + first)
         for i in range(first + count, first + batch.width):

@@ -68,7 +68,8 @@ cdef inline int sift_survivors(Search* search, const Panel* panel, const int32_t
         vi_pack(starts + count, vi_load(panel.starts + v * LANES), any_lane)
         count += lane_count(any_lane)
     follow(&search, count, starts, lanes)
-    return charge(search.meter, (panel.count + count * refine_work(search, 1) // 8) * 4 + panel.count * search.space.points.d)
+    # A block of codes is about as much work as one point, and a block that survives as much as sixteen, or more.
+    return charge(search.meter, (panel.count + 8 * count) * refine_work(search, 1) // 2)
 
 
 cdef int scan_panel(const Codebook* book, const Panel* panel, Group* group) except -1 nogil:
@@ -91,7 +92,9 @@ cdef int scan_panel(const Codebook* book, const Panel* panel, Group* group) exce
     return 0
 
 
-cdef int scan_group(const Batch* batch, const Codebook* book, Group* group, intp start, BlockWriter writer) except -1 nogil:
+cdef int scan_group(
+    const Batch* batch, const Codebook* book, Group* group, intp start, BlockWriter writer
+) except -1 nogil:
     cdef const Matrix* points = &group.searches.space.points
     cdef intp blocks = vectors_for(points.n), stride = block_stride(blocks), block = 0, i
     cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * points.d) * 4, <intp>PANEL_BLOCKS))

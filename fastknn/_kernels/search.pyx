@@ -102,6 +102,7 @@ cdef int explore(
     """Visit children one by one, while their boxes pass the threshold."""
     cdef vi keys = box[0], inner
     cdef vi keys_with_lanes = vi_or(vi_and(keys, vi_splat(-LANES)), vi_lanes())
+    cdef unsigned inside
     cdef intp lane, child
     while mask:
         if lane_count(mask) <= search.unordered_lanes:
@@ -113,7 +114,8 @@ cdef int explore(
             visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
         else:
             inner = box_keys(search, kind, points, child, NEAR_CORNERS)
-            enter(search, kind, points, child, inner, search.tree.nodes[child].live & lanes_within(inner, search.threshold))
+            inside = search.tree.nodes[child].live & lanes_within(inner, search.threshold)
+            enter(search, kind, points, child, inner, inside)
         mask &= ~(1U << lane) & lanes_within(keys, search.threshold)
     return 0 if is_plain(kind) else charge(search.meter, 0)
 

@@ -67,7 +67,9 @@ cdef inline bint beats(
     return label < leader
 
 
-cdef inline double shared_votes(const Tally* tally, intp left, intp tied, double weight, Weights weights) noexcept nogil:
+cdef inline double shared_votes(
+    const Tally* tally, intp left, intp tied, double weight, Weights weights
+) noexcept nogil:
     """A class's votes when `tied` rows share `left` of them. Uniform votes are multiplied by `tied`, to stay whole."""
     if weights != UNIFORM:
         return tally.votes + <double>tally.in_group * left / tied * weight
@@ -81,7 +83,7 @@ cdef inline void decide(
     """Write the winner for each k, ascending; and to `shares`, if not NULL, each class's share at the last k."""
     cdef intp start = 0, stop = 0, done = 0, present_count, i
     cdef int32_t leader = labels[0], winner, label
-    cdef double weight, votes, winning_votes, total = 0
+    cdef double weight, votes, winning_votes
     cdef Tally* tally
     while done < k_count:
         start, stop = stop, group_end(voters, stop)

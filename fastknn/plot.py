@@ -1,0 +1,163 @@
+"""Pictures of a 2-d tree and of the choice of k. Each function draws on `ax`, or on new axes, and returns them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.colors import ListedColormap
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+
+from ._labels import MISSING, as_labels, encode
+from ._predict import classify
+from ._results import Array, Selection
+from ._tree import KDTree, require_tree
+
+__all__ = ["decision_regions", "k_curve", "partition", "search"]
+
+_PIXELS = 400
+_MOST_LEGEND_ENTRIES = 12
+
+
+class _Partition(NamedTuple):
+    lines: list[Array]
+    depths: list[int]
+    leaves: list[Array | None]  # in storage order; None for a point that stays on a cut
+
+
+def _plane(tree: KDTree, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, Array]:
+    """The axes, the points as the tree sees them, and the view's [lower, upper] corners."""
+    require_tree(tree)
+    if tree.d != 2:
+        raise ValueError(f"only a tree of 2 columns can be drawn, not one of {tree.d}")
+    points = _wrapped(tree, tree._points())
+    shown = np.vstack([points, *extra])
+    margin = 0.08 * np.where(np.ptp(shown, axis=0) > 0, np.ptp(shown, axis=0), 1)
+    view = np.array([shown.min(axis=0) - margin, shown.max(axis=0) + margin])
+    ax = ax or plt.subplots()[1]
+    ax.set(xlim=view[:, 0], ylim=view[:, 1])
+    if tree._columns:
+        ax.set(xlabel=tree._columns[0], ylabel=tree._columns[1])
+    if 0.25 < margin[0] / margin[1] < 4:
+        ax.set_aspect("equal")
+    return ax, points, view
+
+
+def _wrapped(tree: KDTree, points: ArrayLike) -> Array:
+    points = np.asarray(points, np.float64)
+    boxsize = tree._arguments["boxsize"]
+    return points if boxsize is None else KDTree(points[:1], boxsize=boxsize)._queries(points, 1)[0]
+
+
+def _partition_of(tree: KDTree, view: Array) -> _Partition:
+    if tree._metric.on_sphere:
+        raise ValueError(f"a tree with metric={tree._metric.name!r} cuts unit vectors, so its cells cannot be drawn")
+    found = _Partition([], [], [])
+
+    def descend(cuts: Iterator[tuple[int, int, float, bool, bool]], cell: Array, is_cut: bool) -> None:
+        if not is_cut:
+            found.leaves.append(cell)
+            return
+        depth, axis, value, lower_is_cut, upper_is_cut = next(cuts)
+        axis = axis if tree._metric.kept is None else tree._metric.kept[axis]
+        lower, upper, line = cell.copy(), cell.copy(), cell.copy()
+        if value == -np.inf:
+            found.leaves.append(None)
+        else:
+            lower[1, axis] = upper[0, axis] = line[:, axis] = value
+            found.lines.append(line)
+            found.depths.append(depth)
+            descend(cuts, lower, lower_is_cut)
+        descend(cuts, upper, upper_is_cut)
+
+    cuts = tree._tree_searcher.index.cuts()
+    descend(iter(cuts), view, bool(cuts))
+    return found
+
+
+def _dot_size(count: int) -> float:
+    return float(np.clip(4000 / count, 1, 30))
+
+
+def _draw_cuts(ax: Axes, cells: _Partition, points: Array) -> None:
+    widths = 0.4 + 1.8 * 0.6 ** np.array(cells.depths)
+    ax.add_collection(LineCollection(cells.lines, linewidths=widths, colors="0.35"), autolim=False)
+    ax.scatter(points[:, 0], points[:, 1], s=_dot_size(len(points)), color="0.15", linewidths=0, zorder=3)
+
+
+def _grid(view: Array) -> Array:
+    return np.stack(np.meshgrid(*np.linspace(view[0], view[1], _PIXELS).T), axis=-1)
+
+
+def partition(tree: KDTree, ax: Axes | None = None) -> Axes:
+    """The points and the cuts, the early ones thicker."""
+    ax, points, view = _plane(tree, ax)
+    _draw_cuts(ax, _partition_of(tree, view), points)
+    return ax
+
+
+def search(tree: KDTree, q: ArrayLike, k: int = 1, ax: Axes | None = None) -> Axes:
+    """One search: the cells and rows that it visited, its neighbours, and its final ball in the tree's metric."""
+    require_tree(tree)
+    trace = tree.trace(q, k)
+    found = trace.indices[trace.indices < tree.n]
+    radius, centre = trace.distances[len(found) - 1], _wrapped(tree, np.reshape(q, (1, -1)))
+    weights = np.array(tree._arguments["feature_weights"] or 1.0)
+    is_bounded = weights.all() and tree._metric.periods is None
+    ball = centre + np.array([[-1.02], [1.02]]) * (radius / weights ** (1 / tree._metric.p) if is_bounded else 0)
+    ax, points, view = _plane(tree, ax, ball)
+    cells, index = _partition_of(tree, view), tree._tree_searcher.index
+
+    was_visited = np.isin(index.rows[index.leaf_starts()], trace.rows)
+    visited = [cell for cell, seen in zip(cells.leaves, was_visited, strict=True) if seen and cell is not None]
+    corners = [np.c_[cell[[0, 1, 1, 0], 0], cell[[0, 0, 1, 1], 1]] for cell in visited]
+    ax.add_collection(PolyCollection(corners, facecolors="C0", alpha=0.2, label="cells visited"), autolim=False)
+    _draw_cuts(ax, cells, points)
+    size = _dot_size(tree.n)
+    for rows, color, scale, label in (trace.rows, "C0", 1.5, "rows examined"), (found, "C1", 2.5, "neighbours"):
+        ax.scatter(points[rows, 0], points[rows, 1], s=scale * size, color=color, linewidths=0, zorder=4, label=label)
+    ax.scatter(centre[:, 0], centre[:, 1], s=90, marker="*", color="C3", linewidths=0, zorder=5, label="query")
+    if radius > 0:
+        grid = _grid(ball if is_bounded else view)
+        distances = KDTree(centre, **tree._arguments).query(grid)[0][..., 0]
+        ax.contour(grid[..., 0], grid[..., 1], distances, [radius], colors="C3", zorder=4)
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False, fontsize="small")
+    return ax
+
+
+def decision_regions(
+    tree: KDTree, y: ArrayLike, k: int = 5, ax: Axes | None = None, *, weights: str = "uniform", ties: str = "share"
+) -> Axes:
+    """What `classify` predicts across the plane, under the training points."""
+    ax, points, view = _plane(tree, ax)
+    classes, codes = encode(as_labels(y, tree.n))
+    if tree._metric.name == "haversine":
+        view[:, 0] = view[:, 0].clip(-np.pi / 2, np.pi / 2)
+    grid = _grid(view)
+    regions = classify(tree, np.ma.masked_equal(codes, MISSING), grid, k, weights=weights, ties=ties)
+    palette = plt.get_cmap("tab10" if len(classes) <= 10 else "turbo")
+    colors = palette(np.arange(len(classes)) if len(classes) <= 10 else np.linspace(0, 1, len(classes)))
+    ax.pcolormesh(
+        grid[..., 0], grid[..., 1], regions, cmap=ListedColormap(colors), vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.25
+    ).set_rasterized(True)
+    for code, (label, color) in enumerate(zip(classes, colors, strict=True)):
+        members = points[codes == code]
+        ax.scatter(members[:, 0], members[:, 1], s=_dot_size(tree.n), color=color, linewidths=0, label=str(label))
+    if len(classes) <= _MOST_LEGEND_ENTRIES:
+        ax.legend(loc="upper right", fontsize="small")
+    return ax
+
+
+def k_curve(selection: Selection, ax: Axes | None = None) -> Axes:
+    """The score of each k that `select_k` tried, with the best one marked."""
+    ax = ax or plt.subplots()[1]
+    order = np.argsort(selection.ks)
+    ax.plot(selection.ks[order], selection.scores[order], marker=".")
+    ax.plot(selection.k, selection.scores.max(), "o", color="C3", label=f"best: k={selection.k}")
+    ax.set(xlabel="k", ylabel=selection.scoring.replace("_", " "))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax

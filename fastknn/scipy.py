@@ -1,0 +1,228 @@
+"""`scipy.spatial.KDTree` on fastknn. docs/scipy.md lists the differences."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from . import _tree
+from ._inputs import as_array, as_integer, as_queries, as_reals, as_workers, one_of
+from ._results import Array, Block, Neighborhoods
+
+__all__ = ["KDTree", "cKDTree"]
+
+_KEPT_TREES = 4
+_ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+
+
+def _lists(found: Neighborhoods) -> list[list[int]]:
+    bounds = found.offsets.tolist()
+    return list(map(found.indices.tolist().__getitem__, map(slice, bounds, bounds[1:])))
+
+
+class KDTree:
+    """A kd-tree with the interface of `scipy.spatial.KDTree`. Every answer is exact, whatever `eps` is.
+
+    `leafsize`, `compact_nodes`, `copy_data` and `balanced_tree` are accepted and have no effect.
+
+    >>> KDTree([[0, 0], [3, 4]]).query([3, 3])
+    (1.0, np.int64(1))
+    """
+
+    def __init__(
+        self,
+        data: ArrayLike,
+        leafsize: int = 10,
+        compact_nodes: bool = True,
+        copy_data: bool = False,
+        balanced_tree: bool = True,
+        boxsize: ArrayLike | None = None,
+    ) -> None:
+        points = as_array(data, "data")
+        if points.ndim != 2:
+            raise ValueError(
+                f"data must be of shape (n, m), where there are n points of dimension m, not {points.shape}"
+            )
+        self.n, self.m = points.shape
+        self.leafsize = as_integer(int(leafsize), "leafsize")
+        self.boxsize = None if boxsize is None else np.full(self.m, as_reals(boxsize, "boxsize"), np.float64)
+        # The core needs a row, so an empty tree holds one that every search excludes.
+        self._exclude = None if self.n else np.ones(1, np.bool_)
+        self._euclidean = _tree.KDTree(points if self.n else np.zeros((1, self.m)), boxsize=self.boxsize)
+        self._others: dict[float, _tree.KDTree] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "data"} | {"_others": {}}
+
+    @cached_property
+    def data(self) -> Array:
+        """The points, as a read-only float64 array."""
+        data = self._euclidean._points()[: self.n].astype(np.float64, copy=False)
+        data.flags.writeable = False
+        return data
+
+    @cached_property
+    def mins(self) -> Array:
+        """The least value of each column."""
+        return self._euclidean._points().min(axis=0).astype(np.float64)
+
+    @cached_property
+    def maxes(self) -> Array:
+        """The greatest value of each column."""
+        return self._euclidean._points().max(axis=0).astype(np.float64)
+
+    @property
+    def size(self) -> int:
+        """The number of nodes."""
+        return 2 * len(self._euclidean.splits()) + 1
+
+    @property
+    def indices(self) -> Array:
+        """The row numbers, in the order in which the tree stores them."""
+        return self._euclidean._searcher.index.rows[: self.n].astype(np.intp)
+
+    def _tree_for(self, p: float) -> _tree.KDTree:
+        if p == 2:
+            return self._euclidean
+        tree = self._others.get(p)
+        if tree is None:
+            tree = _tree.KDTree(self._euclidean._points(), p=p, boxsize=self.boxsize)
+            self._others = dict([*self._others.items(), (p, tree)][-_KEPT_TREES:])
+        return tree
+
+    def _partner(self, other: Any) -> "KDTree":
+        if other.m != self.m:
+            raise ValueError(f"the trees have different dimensionality: {self.m} and {other.m}")
+        if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
+            return other
+        return KDTree(other.data, boxsize=self.boxsize)
+
+    def _within(self, x: Array, r: ArrayLike, p: float, by_row: bool, workers: int | None = 1) -> Neighborhoods:
+        return self._tree_for(p)._within(x, r, "within_by_row" if by_row else "within", self._exclude, workers, False)
+
+    def query(
+        self,
+        x: ArrayLike,
+        k: Any = 1,
+        eps: float = 0,
+        p: float = 2,
+        distance_upper_bound: float = math.inf,
+        workers: int | None = 1,
+    ) -> tuple[Any, Any]:
+        """The k nearest, or those of the ranks that k lists. k=1 drops the last axis; missing ones are (inf, n)."""
+        if k is None:
+            raise ValueError("k must be an integer or a sequence of integers")
+        ranks = None
+        if type(k) is not int and np.ndim(k):
+            ranks = [as_integer(rank, "each rank in k") - 1 for rank in k]
+        bound = math.inf if distance_upper_bound == math.inf else math.nextafter(max(distance_upper_bound, 0), 0)
+        distances, indices = self._tree_for(p).query(
+            x, k if ranks is None else max(ranks) + 1, max_distance=bound, exclude=self._exclude, workers=workers
+        )
+        if distance_upper_bound <= 0 or not self.n:
+            distances[...], indices[...] = np.inf, self.n
+        if ranks is not None:
+            return distances[..., ranks], indices[..., ranks]
+        if k > 1:
+            return distances, indices
+        return (distances.item(), indices[0]) if indices.ndim == 1 else (distances[..., 0], indices[..., 0])
+
+    def query_ball_point(
+        self,
+        x: ArrayLike,
+        r: ArrayLike,
+        p: float = 2.0,
+        eps: float = 0,
+        workers: int | None = 1,
+        return_sorted: bool | None = None,
+        return_length: bool = False,
+    ) -> Any:
+        """The rows within r: a list for one point, else an object array of lists; or just how many they are."""
+        if return_length:
+            return self._tree_for(p).count_radius(x, r, exclude=self._exclude, workers=workers)
+        queries, shape = as_queries(x, self.m, None)
+        radii = np.broadcast_to(r, shape).reshape(-1) if np.ndim(r) else r
+        by_row = bool(shape) if return_sorted is None else return_sorted
+        lists = _lists(self._within(queries, radii, p, by_row, as_workers(workers)))
+        return np.fromiter(lists, object, len(lists)).reshape(shape) if shape else lists[0]
+
+    def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0) -> list[list[int]]:
+        """For each of this tree's points, the sorted rows of `other` within r."""
+        return _lists(self._partner(other)._within(self.data, r, p, by_row=True))
+
+    def query_pairs(self, r: float, p: float = 2.0, eps: float = 0, output_type: str = "set") -> Any:
+        """The pairs (i, j) with i < j that are within r: a set, or with output_type="ndarray" an array."""
+        one_of(output_type, "output_type", ("set", "ndarray"))
+        pairs = self._tree_for(p).query_pairs(r, workers=1)
+        return pairs if output_type == "ndarray" else set(zip(*pairs.T.tolist(), strict=True))
+
+    def count_neighbors(
+        self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
+    ) -> Any:
+        """The number, or total weight, of pairs between the trees within each r, or between consecutive ones."""
+        partner, radii = self._partner(other), np.asarray(r, np.float64)
+        if radii.ndim > 1:
+            raise ValueError("r must be either a single value or a one-dimensional array of values")
+        if not cumulative and (np.diff(radii.ravel()) < 0).any():
+            raise ValueError("r must be non-decreasing for non-cumulative counting")
+        if weights is not None and not isinstance(weights, tuple):
+            if other is not self:
+                raise ValueError("two different trees need their weights as a tuple")
+            weights = weights, weights
+        edges, places = np.unique(radii.ravel(), return_inverse=True)
+        if weights is None or all(side is None for side in weights):
+            count, queries = partner._tree_for(p).count_radius, self.data
+            totals = np.array(
+                [0 if edge < 0 else count(queries, edge, exclude=partner._exclude, workers=1).sum() for edge in edges],
+                np.intp,
+            )
+            bins = np.diff(totals, prepend=0)
+        else:
+            bins = self._weigh_pairs(partner, edges, p, weights)
+        is_new_edge = np.diff(places, prepend=-1) > 0
+        results = bins.cumsum()[places] if cumulative else np.where(is_new_edge, bins[places], 0)
+        return results if radii.ndim else results.item()
+
+    def _weigh_pairs(self, other: "KDTree", edges: Array, p: float, weights: tuple[Any, Any]) -> Array:
+        """The weight of the pairs in each bin up to an edge, a block of pairs at a time."""
+        ours, theirs = (
+            np.ones(t.n) if w is None else np.asarray(w, np.float64)
+            for t, w in zip((self, other), weights, strict=True)
+        )
+        if ours.shape != (self.n,) or theirs.shape != (other.n,):
+            raise ValueError("weights must hold one value for each point of their tree")
+        bins = np.zeros(len(edges))
+
+        def add(block: Block) -> None:
+            products = np.repeat(ours[block.queries], np.diff(block.offsets)) * theirs[block.rows]
+            bins[:] += np.bincount(edges.searchsorted(block.distances), products, len(edges))
+
+        if len(edges) and edges[-1] >= 0:
+            tree = other._tree_for(p)
+            job = tree._searcher.job(tree._queries(self.data, 1)[0], "within", 0, edges[-1:], other._exclude)
+            job.sink = add
+            tree._run(job, 1, False)
+        return bins
+
+    def sparse_distance_matrix(
+        self, other: Any, max_distance: float, p: float = 2.0, output_type: str = "dok_matrix"
+    ) -> Any:
+        """The distances up to `max_distance` between the trees' points, as a sparse matrix, a dict or records."""
+        one_of(output_type, "output_type", ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"))
+        found = self._partner(other)._within(self.data, max_distance, p, by_row=False)
+        rows = np.repeat(np.arange(self.n), np.diff(found.offsets))
+        if output_type == "ndarray":
+            return np.rec.fromarrays([rows, found.indices, found.distances], _ENTRY).view(_ENTRY, np.ndarray)
+        if output_type == "dict":
+            return dict(
+                zip(zip(rows.tolist(), found.indices.tolist(), strict=True), found.distances.tolist(), strict=True)
+            )
+        kind = sparse.coo_array if output_type.endswith("array") else sparse.coo_matrix
+        matrix = kind((found.distances, (rows, found.indices)), shape=(self.n, other.n))
+        return matrix.todok() if output_type.startswith("dok") else matrix
+
+
+cKDTree = KDTree

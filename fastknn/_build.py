@@ -44,19 +44,21 @@ def _grow(index: engine.Index, rule: str, leaf_size: int, threads: int) -> Array
     pieces: list[Piece] = [(0, n, 0)]
 
     def grow(once: bool, piece: Piece) -> Array:
-        splits = grown[piece[0], piece[2]] = index.grow(rule, leaf_size, *piece, once)
-        return splits
+        return index.grow(rule, leaf_size, *piece, once).view(engine.SPLIT)
 
     while pieces:
         halves = []
-        for (start, stop, depth), found in zip(pieces, run_tasks(partial(grow, True), pieces, threads), strict=True):
-            if len(found):
-                middles = found.view(engine.SPLIT)["middle"].tolist()
-                halves += [(start, middles[0], depth + 1), (middles[-1], stop, depth + 1)]
+        for (start, stop, depth), splits in zip(pieces, run_tasks(partial(grow, True), pieces, threads), strict=True):
+            for place in range(len(splits)):  # the cycle rule makes a second one, to set its median point apart
+                grown[splits["start"][place], depth] = splits[place : place + 1]
+            if len(splits):
+                halves += [(start, splits["middle"][0], depth + 1), (splits["middle"][-1], stop, depth + 1)]
         pieces = [half for half in halves if half[1] - half[0] > largest]
         whole += [half for half in halves if half[1] - half[0] <= largest]
-    run_tasks(partial(grow, False), sorted(whole, key=lambda piece: piece[0] - piece[1]), threads)
-    return np.concatenate([grown[place] for place in sorted(grown)])
+    whole.sort(key=lambda piece: piece[0] - piece[1])
+    for (start, _, depth), splits in zip(whole, run_tasks(partial(grow, False), whole, threads), strict=True):
+        grown[start, depth] = splits
+    return np.concatenate([grown[place].view(np.uint8) for place in sorted(grown)])
 
 
 def build_flat(points: Array, metric: Metric, workers: int | None) -> engine.Index:

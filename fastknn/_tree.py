@@ -88,9 +88,9 @@ class KDTree(engine.Queryable):
         self._dtype = points.dtype
         self._metric = Metric(metric, p, feature_weights, boxsize, points.shape[1])
         self._arguments = {**self._metric.arguments, "algorithm": algorithm, "split": split, "leaf_size": leaf_size}
-        self._originals = None
+        self._originals: Array | None = None
         if not self._metric.keeps_coordinates:
-            self._originals = points = points.copy()
+            self._originals = points = _read_only(points.copy())
             require_finite(points, "X")
             working = self._metric.embed(points, "X", workers)
         self._searcher = Searcher(working, self._metric, algorithm, split, leaf_size, workers)
@@ -111,9 +111,8 @@ class KDTree(engine.Queryable):
     def data(self) -> Array:
         """The points in input order, read-only. Made on first access, and kept."""
         if self._originals is None:
-            self._originals = self._points()
-        self._originals.flags.writeable = False
-        return self._originals.view()
+            self._originals = _read_only(self._points())
+        return self._originals
 
     def __len__(self) -> int:
         return self.n
@@ -297,6 +296,11 @@ class KDTree(engine.Queryable):
         job = self._searcher.job(queries, "nearest", k, keeps_ties=keeps_ties)
         job.sink = sink
         self._searcher.run(job, workers, advance)
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array.view()  # a view cannot be made writeable again
 
 
 def _nearest_job(

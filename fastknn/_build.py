@@ -10,7 +10,7 @@ from ._metric import Metric
 from ._results import Array
 from ._threads import run_ranges, run_tasks, threads_for
 
-WIDEST_BY_COLUMN = 16  # wider trees are stored by row, where one point costs few cache lines
+WIDEST_BY_COLUMN = 32  # wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8
 LARGEST_FLOAT32 = 1e37  # past it, differences could overflow in the filter
 PIECES_PER_THREAD = 4
@@ -39,7 +39,7 @@ def _grow(index: engine.Index, rule: str, leaf_size: int, threads: int) -> Array
     if threads == 1:
         return index.grow(rule, leaf_size, 0, n, 0, False)
     largest = n // (PIECES_PER_THREAD * threads)
-    grown: dict[tuple[int, int], Array] = {}
+    grown: dict[tuple[int, int], Array] = {(0, 0): np.empty(0, engine.SPLIT)}
     whole: list[Piece] = []
     pieces: list[Piece] = [(0, n, 0)]
 

@@ -15,6 +15,7 @@ from ._results import Array, Floats
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 65_535
 LARGEST_SAFE_INTEGER = 2**53
+SHORT_FRAME = 100  # rows; looking at a frame's types costs as much as converting that many
 KIND_NAMES = {"c": "complex data", "U": "text", "S": "text", "T": "text", "M": "dates", "m": "time spans"}
 
 
@@ -33,11 +34,14 @@ def is_missing(value: object) -> bool:
     return value is None or not isinstance(differs, bool | np.bool_) or bool(differs)
 
 
+def _column_keys(frame: Any) -> Any:
+    """Arrow's `columns` are the arrays themselves."""
+    return frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+
+
 def column_names(values: Any) -> list[str] | None:
     """The names of a data frame's columns, or None for anything else."""
-    if isinstance(values, np.ndarray) or not hasattr(values, "columns"):
-        return None
-    return [str(name) for name in (values.columns if hasattr(values, "dtypes") else values.column_names)]
+    return list(map(str, _column_keys(values))) if hasattr(type(values), "columns") else None
 
 
 def _from_objects(array: Array, name: str, one_row: bool) -> Floats:
@@ -56,13 +60,17 @@ def _from_objects(array: Array, name: str, one_row: bool) -> Floats:
     return array.astype(np.float64)
 
 
+def _is_below(floats: Floats, magnitude: float) -> bool:
+    return engine.peak(floats if floats.ndim == 2 else floats.reshape(-1)) < magnitude
+
+
 def _float_holds(value: int) -> bool:
     return value.bit_length() <= 1023 and int(float(value)) == value
 
 
 def _from_wide_integers(array: Array, name: str, one_row: bool) -> Floats:
     floats = array.astype(np.float64)
-    if array.size and max(floats.max(), -floats.min()) >= LARGEST_SAFE_INTEGER:
+    if not _is_below(floats, LARGEST_SAFE_INTEGER):
         overflows = floats >= float(np.iinfo(array.dtype).max)
         inexact = overflows | (np.where(overflows, 0, floats).astype(array.dtype) != array)
         if inexact.any():
@@ -72,12 +80,11 @@ def _from_wide_integers(array: Array, name: str, one_row: bool) -> Floats:
 
 def _from_frame(frame: Any, name: str) -> Array:
     """Column by column, since a frame's own conversion rounds large integers and boxes mixed types."""
-    count = frame.shape[1]
     columns = [
-        as_reals(frame.iloc[:, j] if hasattr(frame, "iloc") else frame[column], name)
-        for j, column in enumerate(frame.columns if hasattr(frame, "dtypes") else frame.column_names)
+        as_reals(frame.iloc[:, place] if hasattr(frame, "iloc") else frame[key], name)
+        for place, key in enumerate(_column_keys(frame))
     ]
-    return np.stack(columns).T if count else np.empty((len(frame), 0))
+    return np.stack(columns).T if columns else np.empty((len(frame), 0))
 
 
 def as_array(values: Any, name: str) -> Array:
@@ -86,7 +93,8 @@ def as_array(values: Any, name: str) -> Array:
         return values
     if hasattr(values, "nnz"):
         raise TypeError(f"{name} is a sparse matrix; pass a dense array, such as {name}.toarray()")
-    if column_names(values) is not None and len(set(getattr(values, "dtypes", ()))) != 1:
+    is_frame = hasattr(type(values), "columns")
+    if is_frame and len(values) > SHORT_FRAME and len(set(getattr(values, "dtypes", ()))) != 1:
         return _from_frame(values, name)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         refuse(name, "a masked entry", np.ma.getmaskarray(values), name != "y" and values.ndim == 1)
@@ -94,8 +102,10 @@ def as_array(values: Any, name: str) -> Array:
         array = np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{name} is not a rectangular array: {error}") from None
-    if isinstance(values, list | tuple) and array.dtype == np.float64 and (np.abs(array) >= LARGEST_SAFE_INTEGER).any():
-        return np.asarray(values, object)  # NumPy rounds integers that stand beside floats
+    may_be_mixed = is_frame or isinstance(values, list | tuple)
+    if may_be_mixed and array.dtype == np.float64 and not _is_below(array, LARGEST_SAFE_INTEGER):
+        # NumPy may have rounded integers that stood beside floats.
+        return _from_frame(values, name) if is_frame else np.asarray(values, object)
     return array
 
 
@@ -115,7 +125,7 @@ def as_reals(values: Any, name: str, is_points: bool = False) -> Array:
 
 
 def require_finite(points: Array, name: str) -> None:
-    if not engine.all_finite(points):
+    if not _is_below(points, math.inf):
         row = first_row(~np.isfinite(points))
         raise ValueError(f"{name} must be finite, but has NaN, inf or a missing value in row {row}")
 

@@ -1,42 +1,48 @@
 """An index, and the choice of how to run each batch on it: tree or scan, with or without codes, on how many threads."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
 from ._build import build_flat, build_tree
-from ._kernels import engine
+from ._kernels import ISA, engine
 from ._metric import Metric
 from ._results import Array
-from ._threads import Progress, run_ranges, threads_for
+from ._threads import SECONDS_PER_THREAD, Progress, run_ranges, threads_for
 
 ALWAYS_A_TREE = 5  # columns
-ALWAYS_WORTH_BUILDING = 16
+ALWAYS_WALKED = 6000  # coordinates; so few that setting up a scan costs more
+ALWAYS_WORTH_BUILDING = 8  # columns
+CHEAP_TO_BUILD = 1 << 17  # coordinates
 SAMPLE_SHARE = 16  # a wide tree is first tried on one row in this many
+SMALLEST_SAMPLE = 600
 PROBES = 8
 SMALLEST_PROBED_BATCH = 512
 SCANS_BEFORE_CODES = 6  # making the codes costs about this many plain scans
 WIDEST_CODES = 16_384  # so that sums of products of bytes fit an int32
 CODE_SAMPLE = 256
 LONGEST_RANGE = 1 << 20
+MOST_REMEMBERED = 256
 
 # Rough seconds, used only in ratios and to size threads.
 WALK_SECONDS = 1.2e-10  # per coordinate that a walk visits
-PLAIN_SCAN_SECONDS = 6e-11  # per coordinate
-CODED_SCAN_SECONDS = 3e-12  # per coordinate, for a batch
-SURVIVOR_SECONDS = 2e-8
+PLAIN_SCAN_SECONDS = 1e-10  # per coordinate
+CODED_SCAN_SECONDS = {"avx512": 3.5e-12, "avx2": 6.5e-12, "neon": 6.5e-12, "baseline": 3e-11}[ISA]
+SURVIVOR_SECONDS = 8e-9
+CACHED_COORDINATES = 1 << 19  # in a larger index, walks and survivors wait for memory
+
+Plan = str | engine.Codes
 
 
 def _tree_may_pay(points: Array, metric: Metric, workers: int | None) -> bool:
     """Whether a tree of a sample prunes well. The whole tree visits a smaller share of its rows, but not fewer."""
     n, d = points.shape
-    if d <= ALWAYS_WORTH_BUILDING:
+    if d <= ALWAYS_WORTH_BUILDING or points.size <= CHEAP_TO_BUILD or metric.periods is not None:
         return True
-    if n < 64 * SAMPLE_SHARE:
+    if n < 4 * SMALLEST_SAMPLE:
         return False
-    sample = build_tree(points[::SAMPLE_SHARE], metric, "auto", None, workers)
-    limit = 0.5 * d * sample.shape[0]
+    sample = build_tree(points[:: min(n // SMALLEST_SAMPLE, SAMPLE_SHARE)], metric, "auto", None, workers)
+    limit = 0.45 * d * sample.shape[0]
     return engine.Job(sample, None, "nearest", 1).mean_walk_work(PROBES, limit) < limit
 
 
@@ -64,7 +70,10 @@ class Searcher:
             self.index = build_tree(points, metric, split, leaf_size, workers)
         else:
             self.index = build_flat(points, metric, workers)
-        self.always_walks = algorithm == "kd_tree" or (algorithm == "auto" and self.d <= ALWAYS_A_TREE)
+        is_plain_choice = self.d <= ALWAYS_A_TREE or points.size <= ALWAYS_WALKED
+        self.always_walks = algorithm == "kd_tree" or (algorithm == "auto" and is_plain_choice)
+        self.walks_are_cheap = self.always_walks and is_plain_choice
+        self.small_plans: dict[tuple[int, int], Plan] = {}  # by (m, k)
         self._codes: engine.Codes | None = None
         self._can_code = metric.periods is None and self.d <= WIDEST_CODES
         self._scans = 0
@@ -90,19 +99,21 @@ class Searcher:
         """For one query of this job."""
         if not self._can_code:
             return self.n * self.d * PLAIN_SCAN_SECONDS
-        reuse = 1 if len(job) >= 4 else 3
-        survivors = (job.k + 2) * (self.n // (job.k + 2)).bit_length()
-        return self.n * (self.d + 4) * CODED_SCAN_SECONDS * reuse + survivors * SURVIVOR_SECONDS * (1 + self.d / 100)
+        per_coordinate = CODED_SCAN_SECONDS * (1 if len(job) >= 4 else 3)  # four queries share each load
+        survivors = 32 + (job.k + 1) * (self.n // (job.k + 1)).bit_length()
+        per_survivor = SURVIVOR_SECONDS * (1 + self.d / 60) * (1 if self.n * self.d < CACHED_COORDINATES else 2)
+        return self.n * (self.d + 9) * per_coordinate + survivors * per_survivor
 
     def _walk_seconds(self, job: engine.Job, scan_seconds: float) -> float:
         """For one query of this job, from sample walks: of its own queries if they are many, else of stored points."""
-        limit = 4 * scan_seconds / WALK_SECONDS
+        per_work = WALK_SECONDS * (1 if self.n * self.d < CACHED_COORDINATES else 1.5) * (1 if self.d < 64 else 0.65)
         if len(job) >= SMALLEST_PROBED_BATCH:
-            return job.mean_walk_work(PROBES, limit / 2) * WALK_SECONDS
-        k = job.k or 16
+            return job.mean_walk_work(min(len(job) // 64, 4 * PROBES), 1.5 * scan_seconds / per_work) * per_work
+        k = 1 << (job.k or 16).bit_length() - 1
         if k not in self._walk_work:
-            self._walk_work[k] = engine.Job(self.index, None, "nearest", k).mean_walk_work(PROBES, limit)
-        return self._walk_work[k] * WALK_SECONDS
+            probe = engine.Job(self.index, None, "nearest", k)
+            self._walk_work[k] = probe.mean_walk_work(PROBES if self.n > 1000 else 2, 3 * scan_seconds / per_work)
+        return self._walk_work[k] * per_work
 
     def _codes_for(self, job: engine.Job, workers: int | None) -> engine.Codes | None:
         self._scans += len(job)
@@ -118,24 +129,30 @@ class Searcher:
                 self._can_code = False
         return self._codes
 
+    def _plan(self, job: engine.Job, workers: int | None) -> tuple[Plan, float]:
+        """How to run a job, and the seconds that each of its queries is then likely to take."""
+        if self.always_walks:
+            seconds = (1e-7 + 1.5e-8 * (job.k or 32)) * 1.4 ** min(self.d - 3, 30)
+            return engine.PLAN_WALK, min(seconds, self.n * self.d * 1e-8)
+        seconds = self._scan_seconds(job)
+        if self.index.has_tree and (walk_seconds := self._walk_seconds(job, seconds)) < seconds:
+            return engine.PLAN_WALK, walk_seconds + 1e-7
+        return self._codes_for(job, workers) or engine.PLAN_PLAIN_SCAN, seconds
+
     def run(self, job: engine.Job, workers: int | None, advance: Progress = None, longest: int = LONGEST_RANGE) -> None:
         m = len(job)
-        search: Callable[[int, int], None] = job.walk
-        if self.always_walks:
-            walks, seconds = (
-                True,
-                min((1e-7 + 1.5e-8 * (job.k or 32)) * 1.4 ** min(self.d - 3, 30), self.n * self.d * 1e-8),
-            )
-        else:
-            walks, seconds = False, self._scan_seconds(job)
-            if m and self.index.has_tree and (walk_seconds := self._walk_seconds(job, seconds)) < seconds:
-                walks, seconds = True, walk_seconds + 1e-7
-        if not walks:
-            search = partial(job.scan, self._codes_for(job, workers))
-        threads = threads_for(m * seconds, workers)
+        if m == 0:
+            return
+        plan, seconds = self._plan(job, workers)
+        is_settled = plan is not engine.PLAN_PLAIN_SCAN or not self._can_code
+        if is_settled and m < SMALLEST_PROBED_BATCH and (m == 1 or m * seconds < 2 * SECONDS_PER_THREAD):
+            if len(self.small_plans) > MOST_REMEMBERED:
+                self.small_plans.clear()
+            self.small_plans[m, job.k] = plan
+        threads = min(m, threads_for(m * seconds, workers))
         if threads > 1:
             # Several ranges a thread even out the load, but walks share less the shorter their range is.
-            longest = min(longest, max(m // (8 * threads), self.n // 4 if walks else 256, 1))
+            longest = min(longest, max(m // (8 * threads), self.n // 4 if plan is engine.PLAN_WALK else 256, 1))
         if advance:
             longest = min(longest, m // 100 + 1)
-        run_ranges(search, m, threads, longest, advance)
+        run_ranges(partial(job.run, plan), m, threads, longest, advance)

@@ -26,7 +26,7 @@ from ._metric import Metric
 from ._ranges import find_pairs, find_within
 from ._resources import require_memory
 from ._results import Array, Block, Floats, Indices, Neighborhoods, Trace
-from ._searcher import ALWAYS_A_TREE, Searcher
+from ._searcher import Searcher
 from ._threads import Progress, progress_bar
 
 SPLITS = np.dtype([("depth", np.intp), ("axis", np.intp), ("value", np.float64)])
@@ -94,8 +94,9 @@ class KDTree(engine.Queryable):
             require_finite(points, "X")
             working = self._metric.embed(points, "X", workers)
         self._searcher = Searcher(working, self._metric, algorithm, split, leaf_size, workers)
-        if self._metric.keeps_coordinates and self._searcher.always_walks and self.d <= ALWAYS_A_TREE:
+        if self._metric.keeps_coordinates:
             self._direct_index = self._searcher.index
+            self._direct_plans = None if self._searcher.walks_are_cheap else self._searcher.small_plans
 
     @property
     def n(self) -> int:

@@ -124,7 +124,7 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
             and X.size > 0
             and X.shape[1] == self.n_features_in_
             and "feature_names_in_" not in self.__dict__
-            and engine.all_finite(X)
+            and engine.peak(X) < np.inf
         )
         return X if is_clean or X is None else self._validate(X, reset=False)
 

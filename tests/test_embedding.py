@@ -197,8 +197,8 @@ def test_rows_times_k_past_2_to_the_31():
     )
     job = tree._searcher.job(np.zeros((m, 1)), "nearest", k)
     job.write_to(indices, distances)
-    job.walk(m - 128, m - 1)
-    job.scan(None, m - 1, m)
+    job.run(fastknn._kernels.engine.PLAN_WALK, m - 128, m - 1)
+    job.run(fastknn._kernels.engine.PLAN_PLAIN_SCAN, m - 1, m)
     assert_array_equal(indices[-128:], np.tile(np.arange(k), (128, 1)))
     assert_array_equal(distances[-128:], indices[-128:])
 

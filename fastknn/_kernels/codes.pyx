@@ -103,10 +103,7 @@ cdef inline vi add_quad(Norm norm, vi score, vi codes, vi query) noexcept nogil:
 
 
 cdef inline unsigned passing_lanes(Norm norm, vi score, vi limit) noexcept nogil:
-    if norm != CHEBYSHEV:
-        return vi_less(limit, score)
-    score = vi_sub(vi_byte_max(score, limit), limit)
-    return vi_less(score, vi_splat(1)) & vi_less(vi_splat(-1), score)
+    return vi_equal(vi_byte_max(score, limit), limit) if norm == CHEBYSHEV else vi_less(limit, score)
 
 
 cdef inline void test_tile(

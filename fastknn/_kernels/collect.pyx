@@ -14,6 +14,7 @@ cdef enum Goal:
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
     RANGE_BATCH = 1024  # candidates that a radius search gathers before it refines them
+    LONG_RUN = 6
     PENDING_LEAVES = 2 * LANES
 
 cdef double SMALL_SLACK = 1e-15
@@ -169,6 +170,23 @@ cdef inline void tighten(Search* search) noexcept nogil:
     keep_between(&search.candidates, -1, search.threshold + 1)
 
 
+cdef void order_ties_by_row(Search* search) noexcept nogil:
+    """Sort each long run of equal keys by row. Equal keys are mostly equal distances, which the heap wants that way."""
+    cdef Candidates* buffer = &search.candidates
+    cdef intp start = 0, stop, i
+    memcpy(buffer.keys, buffer.sorted_keys, buffer.count * sizeof(int32_t))
+    memcpy(buffer.spots, buffer.sorted_spots, buffer.count * sizeof(int32_t))
+    while start < buffer.count:
+        stop = start + 1
+        while stop < buffer.count and buffer.keys[stop] ^ buffer.keys[start] <= BLUR:
+            stop += 1
+        for i in range(start, stop):
+            buffer.keys[i], buffer.sorted_spots[i] = search.space.rows[buffer.spots[i]], buffer.spots[i]
+        if stop - start > LONG_RUN:
+            sort_by_key(buffer, start, stop - start, 0)
+        start = stop
+
+
 cdef inline void choose_nearest(Search* search) noexcept nogil:
     """The candidates in the order of their keys, as far as they can be among the k best."""
     cdef Candidates* buffer = &search.candidates
@@ -181,6 +199,9 @@ cdef inline void choose_nearest(Search* search) noexcept nogil:
         while k < count and buffer.sorted_keys[k] <= last:
             k += 1
         buffer.count = k
+    count = buffer.count
+    if count > LONG_RUN and buffer.sorted_keys[count - 1] ^ buffer.sorted_keys[count - LONG_RUN] <= BLUR:
+        order_ties_by_row(search)
 
 
 cdef void choose_by_row(Search* search) noexcept nogil:

@@ -181,7 +181,7 @@ cdef class Index:
                 self.longest_leaf = max(
                     self.longest_leaf,
                     (nodes[number].starts[lane + 1] - nodes[number].starts[lane])
-                    * (nodes[number].children[lane] == NO_NODE),
+                    * (nodes[number].children[lane] < 0),
                 )
         return tree.node_count
 
@@ -242,5 +242,5 @@ cdef class Index:
         cdef const Node* nodes = self.tree.nodes
         return sorted([
             nodes[number].starts[lane] for number in range(self.tree.node_count) for lane in range(LANES)
-            if nodes[number].live >> lane & 1 and nodes[number].children[lane] == NO_NODE
+            if nodes[number].live >> lane & 1 and nodes[number].children[lane] < 0
         ])

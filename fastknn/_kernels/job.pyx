@@ -5,6 +5,14 @@ GOALS = {
     "count": COUNT,
 }
 
+# A plan is one of these, or the Codes to scan with.
+cdef object WALK = "walk"
+PLAN_WALK, PLAN_PLAIN_SCAN = WALK, "plain scan"
+
+
+cdef inline const Codebook* codebook_of(object plan) noexcept:
+    return &(<Codes>plan).book if type(plan) is Codes else NULL
+
 
 @cython.final
 cdef class Job:
@@ -55,21 +63,13 @@ cdef class Job:
             fit_all_leaves(space, &self.tree, self.batch.hidden, 0, count)
             fit_all_branches(space, &self.tree)
 
-    cdef BlockWriter writer_for(self, intp query_count):
+    def run(self, plan, intp start, intp stop):
         cdef BlockWriter writer = BlockWriter.__new__(BlockWriter)
-        writer.sink, writer.queries_left, writer.is_kept = self.sink, query_count, self.batch.goal != NEAREST
-        return writer
-
-    def walk(self, intp start, intp stop):
-        writer = self.writer_for(stop - start)
-        walk_queries(&self.batch, &self.index.space, &self.tree, start, stop, writer, NULL)
-        writer.flush()
-
-    def scan(self, Codes codes, intp start, intp stop):
-        writer = self.writer_for(stop - start)
-        scan_queries(
-            &self.batch, &self.index.space, &self.tree, NULL if codes is None else &codes.book, start, stop, writer
-        )
+        writer.sink, writer.queries_left, writer.is_kept = self.sink, stop - start, self.batch.goal != NEAREST
+        if plan is WALK:
+            walk_queries(&self.batch, &self.index.space, &self.tree, start, stop, writer, NULL)
+        else:
+            scan_queries(&self.batch, &self.index.space, &self.tree, codebook_of(plan), start, stop, writer)
         writer.flush()
 
     def trace(self):

@@ -90,12 +90,13 @@ cdef double matrix_peak(Matrix matrix) noexcept nogil:
     return peak
 
 
-def all_finite(cnp.ndarray points):
+def peak(cnp.ndarray points):
+    """The largest magnitude, rounded down by up to a millionth; inf if a value is not finite."""
     cdef Matrix matrix = matrix_of(points)
-    cdef double peak
+    cdef double largest
     with nogil:
-        peak = matrix_peak(matrix)
-    return peak < INFINITY
+        largest = matrix_peak(matrix)
+    return largest
 
 
 cdef inline intp vectors_for(intp count) noexcept nogil:

@@ -4,6 +4,8 @@
 
 cdef enum:
     NO_NODE = -1
+    COPIES = -2  # in place of a child: a leaf whose points are identical, and so in row order
+    FEWEST_COPIES = 8
     SMALLEST_NODE = 4  # fewer children than this join their siblings' parent instead
 
 
@@ -17,7 +19,7 @@ cdef struct Cut:
 
 cdef struct Node:
     int32_t starts[LANES + 1]  # child i holds the spots from starts[i] to starts[i + 1]
-    int32_t children[LANES]  # NO_NODE for a leaf
+    int32_t children[LANES]  # negative for a leaf
     int32_t slot  # in the parent; NO_NODE for the root
     unsigned live  # the lanes that hold a visible point
 
@@ -174,19 +176,22 @@ cdef inline void fit_rows(
 
 cdef void fit_leaves(const Space* space, Node* node, const uint8_t* hidden, coord* boxes) noexcept nogil:
     """Fit the boxes of a node's leaves: anew if `hidden` is NULL, else shrunk to the rows it leaves visible."""
+    cdef coord* low
+    cdef bint is_point
     cdef intp start, stop, hidden_count, lane, spot, j
     if hidden == NULL:
         memset(boxes, 0, box_bytes(space))
     for lane in range(LANES):
         start, stop = node.starts[lane], node.starts[lane + 1]
-        if node.children[lane] != NO_NODE or start == stop:
+        if node.children[lane] >= 0 or start == stop:
             continue
         if hidden == NULL:
+            is_point = stop - start >= FEWEST_COPIES
             for j in range(space.points.d):
-                extent(
-                    <coord*>address(&space.points, start, j), stop - start,
-                    boxes + 2 * j * LANES + lane, boxes + (2 * j + 1) * LANES + lane,
-                )
+                low = boxes + 2 * j * LANES + lane
+                extent(<coord*>address(&space.points, start, j), stop - start, low, low + LANES)
+                is_point &= low[0] == low[LANES]
+            node.children[lane] = COPIES if is_point else NO_NODE
             continue
         hidden_count = 0
         for spot in range(start, stop):

@@ -128,7 +128,9 @@ cdef int scan_queries(
 ) except -1:
     cdef bint bounded = batch.goal == COUNT or (batch.goal == NEAREST and not batch.keeps_ties)
     cdef intp held = 4 * (batch.k + space.points.d) + (0 if bounded else space.points.n // 2)
-    cdef intp room = min(stop - start, max(1, min(GROUP_HITS // held, <intp>GROUP_QUERIES))), i
+    # A large group shares each trip to memory among many queries; a small one keeps its own state in the cache.
+    cdef intp room = TILE_QUERIES * max(4, space.points.n * space.points.d >> 16), i
+    room = min(room, <intp>GROUP_QUERIES, stop - start, max(1, GROUP_HITS // held))
     cdef intp padded = vectors_for(space.points.d) * LANES
     cdef intp quads = 0 if book == NULL else book.quads
     cdef Meter meter = Meter(0, 0)

@@ -13,7 +13,7 @@ cdef int record_spots(Candidates* trace, intp start, intp stop) except -1 nogil:
 
 
 cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept nogil:
-    """A leaf above the leaf size holds copies of one point in row order, of which only the first k can win."""
+    """Of the copies of one point, only the first k can win."""
     cdef intp missing = search.heap.k
     if search.heap.keeps_ties:
         return stop
@@ -27,8 +27,6 @@ cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept no
 
 cdef int visit_long_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
     cdef intp count
-    if stop - start > search.tree.leaf_size:
-        stop = end_of_copies(search, start, stop)
     while start < stop:
         count = min(stop - start, <intp>(LEAF_VECTORS * LANES))
         visit_spots(search, kind, points, start, count)
@@ -51,6 +49,15 @@ cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, in
     if stop - start > LEAF_VECTORS * LANES:
         return visit_long_leaf(search, kind, points, start, stop)
     return visit_spots(search, kind, points, start, stop - start)
+
+
+cdef inline int visit_child(
+    Search* search, metric* kind, const coord* points, const Node* node, intp lane
+) except -1 nogil:
+    cdef intp start = node.starts[lane], stop = node.starts[lane + 1]
+    if node.children[lane] == COPIES:
+        stop = end_of_copies(search, start, stop)
+    return visit_leaf(search, kind, points, start, stop)
 
 
 cdef inline vi box_keys(
@@ -83,7 +90,7 @@ cdef inline int enter(
         search.count += vi_total(vi_select(lanes, vi_sub(vi_load(node.starts + 1), vi_load(node.starts)), vi_splat(0)))
         mask ^= lanes
     if lane_count(mask) <= search.unordered_lanes:
-        lanes = mask & vi_less(vi_load(node.children), vi_splat(0))
+        lanes = mask & vi_equal(vi_load(node.children), vi_splat(NO_NODE))
         vi_pack(search.pending_starts + search.pending, vi_load(node.starts), lanes)
         vi_pack(search.pending_stops + search.pending, vi_load(node.starts + 1), lanes)
         vi_pack(search.pending_keys + search.pending, keys, lanes)
@@ -110,8 +117,8 @@ cdef int explore(
         else:
             lane = least_where(keys_with_lanes, mask) & (LANES - 1)
         child = node.children[lane]
-        if child == NO_NODE:
-            visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
+        if child < 0:
+            visit_child(search, kind, points, node, lane)
         else:
             inner = box_keys(search, kind, points, child, NEAR_CORNERS)
             inside = search.tree.nodes[child].live & lanes_within(inner, search.threshold)
@@ -161,7 +168,7 @@ cdef inline int visit_home(Search* search, metric* kind, const coord* points) ex
     if search.unordered_lanes < LANES and node.live >> lane & 1:
         prefetch(search.space.rows + node.starts[lane])
         prefetch(search.space.rows + node.starts[lane + 1] - 1)
-        visit_leaf(search, kind, points, node.starts[lane], node.starts[lane + 1])
+        visit_child(search, kind, points, node, lane)
     return 0
 
 

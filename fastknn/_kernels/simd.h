@@ -55,6 +55,7 @@ typedef __m512d d_reg;
 #define i_total _mm512_reduce_add_epi32
 #define i_first(a) _mm_cvtsi128_si32(_mm512_castsi512_si128(a))
 #define i_less _mm512_cmplt_epi32_mask
+#define i_equal _mm512_cmpeq_epi32_mask
 #define f_less(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)
 #define d_less(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
 #define f_least _mm512_reduce_min_ps
@@ -102,6 +103,7 @@ FOLD_INTS(i_least, _mm_min_epi32)
 FOLD_INTS(i_total, _mm_add_epi32)
 #define i_first(a) _mm_cvtsi128_si32(_mm256_castsi256_si128(a))
 #define i_less(a, b) _mm256_movemask_ps(i_as_float(_mm256_cmpgt_epi32(b, a)))
+#define i_equal(a, b) _mm256_movemask_ps(i_as_float(_mm256_cmpeq_epi32(a, b)))
 #define f_less(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ))
 #define d_less(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
 #define i_dot(sum, a, b) _mm256_add_epi16(sum, _mm256_maddubs_epi16(a, b))
@@ -166,6 +168,7 @@ typedef float64x2_t d_reg;
 static const uint32_t lane_bits[4] = {1, 2, 4, 8};
 static const uint64_t d_lane_bits[2] = {1, 2};
 #define i_less(a, b) vaddvq_u32(vandq_u32(vcltq_s32(a, b), vld1q_u32(lane_bits)))
+#define i_equal(a, b) vaddvq_u32(vandq_u32(vceqq_s32(a, b), vld1q_u32(lane_bits)))
 #define f_less(a, b) vaddvq_u32(vandq_u32(vcltq_f32(a, b), vld1q_u32(lane_bits)))
 #define d_less(a, b) vaddvq_u64(vandq_u64(vcltq_f64(a, b), vld1q_u64(d_lane_bits)))
 #define i_select(mask, a, b) vbslq_s32(vtstq_u32(vdupq_n_u32(mask), vld1q_u32(lane_bits)), a, b)
@@ -214,6 +217,7 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define i_total SAME
 #define i_first SAME
 #define i_less f_less
+#define i_equal(a, b) ((a) == (b))
 #define i_select(mask, a, b) ((mask) ? (a) : (b))
 #define i_count_less(n, a, b) ((n) + ((a) < (b)))
 #define i_pack(to, a, mask) i_store(to, a)
@@ -320,7 +324,7 @@ LIFT1(vf, vf, f_abs) LIFT1(vi, vf, f_bits) LIFT1(vi, vf, f_truncate) LIFT1(vf, v
 LIFT2(vf, f_add) LIFT2(vf, f_sub) LIFT2(vf, f_mul) LIFT2(vf, f_min) LIFT2(vf, f_max) LIFT3(vf, f_muladd)
 LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_and) LIFT2(vi, i_or) LIFT3(vi, i_count_less)
 LIFT1(vd, vd, d_sqrt) LIFT2(vd, d_sub) LIFT2(vd, d_mul) LIFT2(vd, d_min) LIFT2(vd, d_max)
-COMPARE(vf, f_less, WIDTH) COMPARE(vi, i_less, WIDTH) COMPARE(vd, d_less, D_WIDTH)
+COMPARE(vf, f_less, WIDTH) COMPARE(vi, i_less, WIDTH) COMPARE(vi, i_equal, WIDTH) COMPARE(vd, d_less, D_WIDTH)
 FOLD(float, vf, REGS, f_total, f_add) FOLD(float, vf, REGS, f_least, f_min) FOLD(float, vf, REGS, f_most, f_max)
 FOLD(double, vd, D_REGS, d_least, d_min) FOLD(double, vd, D_REGS, d_most, d_max)
 FOLD(int32_t, vi, REGS, i_least, i_min) FOLD(int32_t, vi, REGS, i_total, i_add)

@@ -58,6 +58,7 @@ cdef extern from "simd.h" nogil:
     vi vi_widen(vi total, vi partial)
     vf vi_as_float(vi a)
     vf vi_to_float(vi a)
+    unsigned vi_equal(vi a, vi b)
     unsigned vi_less(vi a, vi b)
     int32_t vi_least(vi a)
     int32_t vi_total(vi a)

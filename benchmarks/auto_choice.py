@@ -23,8 +23,12 @@ def seconds(X, Q, k, algorithm):
 
 
 def main():
-    print("| data | n | d | k | tree / scan | auto / best, query | auto / best, with the build |\n|---" + "|--:" * 6 + "|")
-    for shape, n, d in itertools.product(["normal", "clustered", "low-rank"], [300, 10_000, 200_000], [4, 6, 8, 12, 16, 32, 128]):
+    print(
+        "| data | n | d | k | tree / scan | auto / best, query | auto / best, with the build |\n|---" + "|--:" * 6 + "|"
+    )
+    for shape, n, d in itertools.product(
+        ["normal", "clustered", "low-rank"], [300, 10_000, 200_000], [4, 6, 8, 12, 16, 32, 128]
+    ):
         X, Q = points_and_queries(shape, n, QUERIES, d, "f4")
         for k in (1, 10, 100):
             auto, tree, scan = (seconds(X, Q, k, algorithm) for algorithm in ALGORITHMS)

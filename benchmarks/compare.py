@@ -162,7 +162,9 @@ def main():
     parser.add_argument("--chart", metavar="PATH")
     options = parser.parse_args()
     # Thread pools read these when they load, which is why NumPy and the peers are imported inside functions.
-    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(options.threads)
+    os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(
+        options.threads
+    )
     warnings.simplefilter("ignore")
     import fastknn
 

@@ -183,8 +183,10 @@ enum { WIDTH = 1, D_WIDTH = 1, CODE_LIMIT = 45, DOT_RUN = 4, TILE_BLOCKS = 1, LE
 typedef float f_reg;
 typedef int32_t i_reg;
 typedef double d_reg;
+#if defined(__GNUC__) && !defined(__clang__)
 #undef UNROLLED
-#define UNROLLED
+#define UNROLLED _Pragma("GCC unroll 8") /* unrolled in full, the loops would be gone before GCC's vectoriser runs */
+#endif
 #define SAME(a) (a)
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 #define GREATER(a, b) ((a) > (b) ? (a) : (b))
@@ -218,7 +220,6 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define i_first SAME
 #define i_less f_less
 #define i_equal(a, b) ((a) == (b))
-#define i_select(mask, a, b) ((mask) ? (a) : (b))
 #define i_count_less(n, a, b) ((n) + ((a) < (b)))
 #define i_pack(to, a, mask) i_store(to, a)
 #define d_load f_load
@@ -235,6 +236,8 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define d_narrow(d) ((float)(d)[0])
 #define d_pack(to, a, mask) (*(to) = (a))
 #define PORTABLE
+static const uint32_t lane_bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+#define PLACED(bits, width) (-(uint32_t)(bits) & lane_bits[n]) /* a shift by the lane would not vectorise */
 static void simd_init(void) {}
 #endif
 
@@ -300,13 +303,16 @@ typedef struct { d_reg r[D_REGS]; } vd;
 
 #define EACH(v) UNROLLED for (int n = 0; n < (int)(sizeof(v).r / sizeof(v).r[0]); n++)
 #define PART(mask, width) ((mask) >> n * (width) & ((1u << (width)) - 1))
+#ifndef PLACED
+#define PLACED(bits, width) ((unsigned)(bits) << n * (width))
+#endif
 #define PACKED(mask, width) ((width) == 1 ? PART(mask, 1) : (unsigned)lane_count(PART(mask, width)))
 #define LIFT(type, name, parameters, value) PRIMITIVE type name parameters { type v; EACH(v) v.r[n] = value; return v; }
 #define LIFT1(to, from, op) LIFT(to, v##op, (from a), op(a.r[n]))
 #define LIFT2(type, op) LIFT(type, v##op, (type a, type b), op(a.r[n], b.r[n]))
 #define LIFT3(type, op) LIFT(type, v##op, (type a, type b, type c), op(a.r[n], b.r[n], c.r[n]))
 #define COMPARE(type, op, width) PRIMITIVE unsigned v##op(type a, type b) { \
-    unsigned mask = 0; EACH(a) mask |= (unsigned)op(a.r[n], b.r[n]) << n * (width); return mask; }
+    unsigned mask = 0; EACH(a) mask |= PLACED(op(a.r[n], b.r[n]), width); return mask; }
 #define HALVE(a, regs, half, op) if ((regs) > (half)) { \
     UNROLLED for (int n = 0; n < (half); n++) a.r[n] = op(a.r[n], a.r[(n + (half)) % (regs)]); }
 #define FOLD(result, type, regs, last, op) PRIMITIVE result v##last(type a) { \
@@ -319,7 +325,6 @@ LIFT(vf, vf_splat, (float a), f_splat(a))
 LIFT(vi, vi_splat, (int32_t a), i_splat(a))
 LIFT(vd, vd_splat, (double a), d_splat(a))
 LIFT(vf, vd_narrow, (vd a), d_narrow(a.r + n * (WIDTH / D_WIDTH)))
-LIFT(vi, vi_select, (unsigned mask, vi a, vi b), i_select(PART(mask, WIDTH), a.r[n], b.r[n]))
 LIFT1(vf, vf, f_abs) LIFT1(vi, vf, f_bits) LIFT1(vi, vf, f_truncate) LIFT1(vf, vi, i_as_float) LIFT1(vf, vi, i_to_float)
 LIFT2(vf, f_add) LIFT2(vf, f_sub) LIFT2(vf, f_mul) LIFT2(vf, f_min) LIFT2(vf, f_max) LIFT3(vf, f_muladd)
 LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_and) LIFT2(vi, i_or) LIFT3(vi, i_count_less)
@@ -334,6 +339,7 @@ PRIMITIVE void vi_store(void *to, vi a) { EACH(a) i_store((int32_t *)to + n * WI
 PRIMITIVE void vd_store(double *to, vd a) { EACH(a) d_store(to + n * D_WIDTH, a.r[n]); }
 PRIMITIVE void vi_pack(void *to, vi a, unsigned mask) {
     int32_t *end = to;
+    if (WIDTH == 1 && !mask) return;
     EACH(a) { i_pack(end, a.r[n], PART(mask, WIDTH)); end += PACKED(mask, WIDTH); }
 }
 PRIMITIVE void vd_pack(double *end, vd a, unsigned mask) {
@@ -356,7 +362,9 @@ PRIMITIVE vi vi_dot(vi sum, vi a, vi b) {
     return sum;
 }
 LIFT(vi, vi_widen, (vi total, vi sum), total.r[n] + (int16_t)sum.r[n] + (sum.r[n] >> 16))
+LIFT(vi, vi_select, (unsigned mask, vi a, vi b), b.r[n] ^ ((a.r[n] ^ b.r[n]) & -((mask & lane_bits[n]) != 0)))
 #else
+LIFT(vi, vi_select, (unsigned mask, vi a, vi b), i_select(PART(mask, WIDTH), a.r[n], b.r[n]))
 LIFT2(vi, i_byte_min) LIFT2(vi, i_byte_max) LIFT3(vi, i_dot) LIFT2(vi, i_widen)
 #endif
 

@@ -1,0 +1,251 @@
+"""The asv suite: time and peak memory of every feature, on one thread unless the name says otherwise.
+
+FASTKNN_BENCH_PEERS=1 adds the installed peers to the `library` parameter.
+"""
+
+import os
+import pickle
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import fastknn
+
+from .data import labels_for, points_and_queries
+from .libraries import LIBRARIES, SCANS, can_run
+
+os.environ["OMP_NUM_THREADS"] = "1"
+COMPARED = list(LIBRARIES) if os.environ.get("FASTKNN_BENCH_PEERS") else ["fastknn"]
+
+
+class Libraries:
+    params = (COMPARED, [3, 8, 128])
+    param_names = ("library", "d")
+
+    def setup(self, library, d):
+        if not can_run(library, d, 2) or (library != "fastknn" and (library in SCANS) != (d > 8)):
+            raise NotImplementedError
+        n, m = {3: (1_000_000, 200_000), 8: (200_000, 10_000), 128: (50_000, 2000)}[d]
+        self.X, self.Q = points_and_queries("uniform", n, m, d, "f4")
+        self.search = LIBRARIES[library](self.X, 2, 1)
+
+    def time_build(self, library, d):
+        LIBRARIES[library](self.X, 2, 1)
+
+    def time_query(self, library, d):
+        self.search(self.Q, 10)
+
+    def time_200_single_queries(self, library, d):
+        for row in self.Q[:200, None]:
+            self.search(row, 1)
+
+    peakmem_build = time_build
+    peakmem_query = time_query
+
+
+class Shapes:
+    """Degenerate data is to be no slower than three times uniform data."""
+
+    params = (["uniform", "clustered", "gridded", "sorted", "duplicates", "identical", "two values"],)
+    param_names = ("shape",)
+
+    def setup(self, shape):
+        X, self.Q = points_and_queries(shape if shape in self.params[0][:5] else "uniform", 1_000_000, 100_000, 3)
+        derived = {"identical": np.ones_like, "two values": lambda A: A[:, [0, 0, 0]].round()}
+        self.X = derived.get(shape, np.asarray)(X)
+        self.tree = fastknn.build(self.X)
+
+    def time_build(self, shape):
+        fastknn.build(self.X)
+
+    def time_query(self, shape):
+        self.tree.query(self.Q, 10)
+
+
+class ExponentialSpacing:
+    def setup(self):
+        self.X = 2 ** (-900 * points_and_queries("uniform", 1_000_000, 1, 3)[0])
+
+    def time_build(self):
+        fastknn.build(self.X)
+
+
+class WideShapes:
+    params = (["normal", "clustered", "low-rank", "outliers", "wide column", "gridded"], ["auto", "brute"])
+    param_names = ("shape", "algorithm")
+
+    def setup(self, shape, algorithm):
+        self.X, self.Q = points_and_queries(shape, 50_000, 1000, 64, "f4")
+
+    def time_build_and_query(self, shape, algorithm):
+        fastknn.build(self.X, algorithm=algorithm).query(self.Q, 10)
+
+
+class Metrics:
+    options = {  # noqa: RUF012
+        "euclidean": {},
+        "manhattan": {"p": 1},
+        "chebyshev": {"p": np.inf},
+        "p=2.5": {"p": 2.5},
+        "weighted": {"feature_weights": [1, 3]},
+        "2 of 8 columns": {"feature_weights": [1, 1, 0, 0, 0, 0, 0, 0]},
+        "periodic": {"boxsize": 1},
+        "cosine": {"metric": "cosine"},
+        "haversine": {"metric": "haversine"},
+    }
+    params = (list(options),)
+    param_names = ("metric",)
+
+    def setup(self, metric):
+        self.X, self.Q = points_and_queries(
+            "uniform", 1_000_000, 100_000, {"2 of 8 columns": 8, "cosine": 3}.get(metric, 2)
+        )
+        self.tree = fastknn.build(self.X, **self.options[metric])
+
+    def time_build(self, metric):
+        fastknn.build(self.X, **self.options[metric])
+
+    def time_query(self, metric):
+        self.tree.query(self.Q, 10)
+
+
+class SplitRules:
+    params = (["midpoint", "variance", "cycle"], ["uniform", "clustered"])
+    param_names = ("split", "shape")
+
+    def setup(self, split, shape):
+        self.X, self.Q = points_and_queries(shape, 200_000, 500, 3)
+
+    def time_build(self, split, shape):
+        fastknn.build(self.X, split=split)
+
+    def track_rows_examined(self, split, shape):
+        tree = fastknn.build(self.X, split=split)
+        return np.mean([len(tree.trace(q, 10).rows) for q in self.Q])
+
+
+class _OnOneTree:
+    def setup(self, *_):
+        self.X, self.Q = points_and_queries("uniform", 300_000, 100_000, 3)
+        self.tree = fastknn.build(self.X)
+
+
+class Neighbours(_OnOneTree):
+    params = ([1, 10, 100, 1000],)
+    param_names = ("k",)
+
+    def time_a_million_neighbours(self, k):
+        self.tree.query(self.Q[: 1_000_000 // k], k)
+
+
+class Threads(_OnOneTree):
+    params = ([1, 2],)
+    param_names = ("workers",)
+
+    def time_build(self, workers):
+        fastknn.build(self.X, workers=workers)
+
+    def time_query_self(self, workers):
+        self.tree.query_self(10, workers=workers)
+
+
+class Ranges(_OnOneTree):
+    def time_radius(self):
+        self.tree.query_radius(self.Q, 0.025)
+
+    def time_radius_unsorted(self):
+        self.tree.query_radius(self.Q, 0.025, sort=False)
+
+    def time_count(self):
+        self.tree.count_radius(self.Q, 0.05)
+
+    def time_pairs(self):
+        self.tree.query_pairs(0.02)
+
+    def time_bounded_query(self):
+        self.tree.query(self.Q, 10, max_distance=0.015)
+
+    peakmem_radius = time_radius
+
+
+class HiddenHalf(_OnOneTree):
+    """The queries lie in the half that is excluded, which is to cost about what a tree of the other half does."""
+
+    def setup(self):
+        super().setup()
+        self.hidden, self.Q = self.X[:, 0] < 0.5, self.Q[self.Q[:, 0] < 0.5]
+        self.other_half = fastknn.build(self.X[~self.hidden])
+
+    def time_excluded(self):
+        self.tree.query(self.Q, 10, exclude=self.hidden)
+
+    def time_tree_of_the_other_half(self):
+        self.other_half.query(self.Q, 10)
+
+
+class Predictions(_OnOneTree):
+    params = ([2, 10_000],)
+    param_names = ("classes",)
+
+    def setup(self, classes):
+        super().setup()
+        self.y = labels_for(self.X, classes)
+
+    def time_classify(self, classes):
+        fastknn.classify(self.tree, self.y, self.Q, 10)
+
+    def time_classify_one_row(self, classes):
+        fastknn.classify(self.tree, self.y, self.Q[0], 10)
+
+    def time_classify_proba(self, classes):
+        fastknn.classify_proba(self.tree, self.y, self.Q[:1000], 10, weights="distance")
+
+    def time_regress(self, classes):
+        fastknn.regress(self.tree, self.y, self.Q, 10)
+
+    def time_select_k(self, classes):
+        fastknn.select_k(self.tree, self.y)
+
+    def time_select_k_in_folds(self, classes):
+        fastknn.select_k(self.tree, self.y, folds=5)
+
+    peakmem_classify = time_classify
+
+
+class Storage(_OnOneTree):
+    def time_save_and_load(self):
+        with tempfile.TemporaryDirectory() as folder:
+            self.tree.save(Path(folder) / "tree.npz")
+            fastknn.load(Path(folder) / "tree.npz")
+
+    def time_pickle(self):
+        pickle.loads(pickle.dumps(self.tree))
+
+
+class Adapters(_OnOneTree):
+    def setup(self):
+        import dask.array
+
+        from fastknn import dask as sharded
+        from fastknn import scipy, sklearn
+
+        super().setup()
+        self.y, self.scipy_tree = labels_for(self.X), scipy.KDTree(self.X)
+        self.model = sklearn.KNeighborsClassifier().fit(self.X, self.y)
+        self.shards = sharded.build(dask.array.from_array(self.X, (100_000, 3)))
+
+    def time_sklearn_fit_and_predict(self):
+        self.model.fit(self.X, self.y).predict(self.Q)
+
+    def time_sklearn_predict_one_row(self):
+        self.model.predict(self.Q[:1])
+
+    def time_scipy_query(self):
+        self.scipy_tree.query(self.Q, 10)
+
+    def time_scipy_query_ball_point(self):
+        self.scipy_tree.query_ball_point(self.Q, 0.02)
+
+    def time_dask_query(self):
+        self.shards.query(self.Q, 10)[1].compute(scheduler="synchronous")

@@ -1,0 +1,54 @@
+"""The examples in the README, the manual and the docstrings run, and print what they claim."""
+
+import doctest
+import importlib
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastknn
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_examples(text, name, namespace):
+    test = doctest.DocTestParser().get_doctest(text, namespace, name, name, 0)
+    failed, attempted = doctest.DocTestRunner(optionflags=doctest.NORMALIZE_WHITESPACE).run(test)
+    assert attempted
+    assert not failed
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if ">>>" in page.read_text("utf-8")],
+    ids=lambda page: page.name,
+)
+def test_pages(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run_examples("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), page.name, {})
+
+
+@pytest.mark.parametrize("name", ["_tree", "_predict", "_select", "scipy", "sklearn"])
+def test_docstrings(name):
+    module = importlib.import_module(f"fastknn.{name}")
+    owners = [value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__]
+    owners += [fastknn.KDTree] * (name == "_tree")
+    members = [getattr(owner, member, None) for owner in owners if isinstance(owner, type) for member in dir(owner)]
+    texts = [item.__doc__ for item in [*owners, *members] if ">>>" in str(item.__doc__)]
+    run_examples("\n".join(texts), name, dict(vars(module)))
+
+
+def test_quickstart(capsys):
+    runpy.run_path(ROOT / "examples/quickstart.py")
+    assert float(capsys.readouterr().out.split()[-1]) > 0.75
+
+
+def test_tutorial_script(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["tutorial.py", str(tmp_path)])
+    runpy.run_path(ROOT / "examples/tutorial.py")
+    assert {path.name for path in tmp_path.iterdir()} == set(
+        re.findall(r"images/(\w+\.png)", (ROOT / "docs/tutorial.md").read_text("utf-8"))
+    )

@@ -91,11 +91,13 @@ def as_array(values: Any, name: str) -> Array:
     """An ndarray of any dtype; a view of `values` if it can be."""
     if type(values) is np.ndarray:
         return values
-    if hasattr(values, "nnz"):
+    if hasattr(type(values), "nnz"):
         raise TypeError(f"{name} is a sparse matrix; pass a dense array, such as {name}.toarray()")
     is_frame = hasattr(type(values), "columns")
     if is_frame and len(values) > SHORT_FRAME and len(set(getattr(values, "dtypes", ()))) != 1:
         return _from_frame(values, name)
+    if isinstance(values, list | tuple) and values and isinstance(values[0], np.ma.MaskedArray):
+        values = np.ma.stack(values)
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         refuse(name, "a masked entry", np.ma.getmaskarray(values), name != "y" and values.ndim == 1)
     try:
@@ -122,6 +124,14 @@ def as_reals(values: Any, name: str, is_points: bool = False) -> Array:
         return _from_wide_integers(array, name, one_row)
     dtype = np.float32 if size <= (4 if kind == "f" else 2) else np.float64
     return array if array.dtype == dtype and array.flags.aligned else array.astype(dtype)
+
+
+def as_rounded(values: Any, name: str) -> Array:
+    """Like `as_reals`, but an integer that float64 cannot hold is rounded."""
+    array = as_array(values, name)
+    if array.dtype.kind == "O":
+        return as_reals(np.frompyfunc(lambda v: float(v) if isinstance(v, Integral) else v, 1, 1)(array), name)
+    return array.astype(np.float64) if array.dtype.kind in "iu" and array.itemsize > 4 else as_reals(array, name)
 
 
 def require_finite(points: Array, name: str) -> None:
@@ -166,7 +176,7 @@ def as_bounds(values: Any, shape: tuple[int, ...], name: str) -> Floats:
     """A flat array of one bound, or of one per query."""
     if type(values) is float and values >= 0:
         return np.array([values])
-    bounds = as_reals(values, name)
+    bounds = as_rounded(values, name)
     if not (bounds >= 0).all():
         where = f" in row {int(np.argmin(bounds >= 0))}" if bounds.ndim else ""
         raise ValueError(f"{name} must be >= 0, but is negative or NaN{where}")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import as_reals, is_missing
+from ._inputs import as_rounded, is_missing
 from ._results import Array, Floats
 
 MISSING = -1
@@ -71,14 +71,14 @@ def as_labels(y: Any, n: int) -> Array:
     labels = y if isinstance(y, np.ma.MaskedArray) else np.asarray(y)
     if labels.shape != (n,):
         raise ValueError(f"y must hold one label for each of the tree's {n} rows, not have shape {labels.shape}")
-    if isinstance(y, list | tuple) and labels.dtype.kind == "U" and "nan" in labels:
+    if isinstance(y, list | tuple) and labels.dtype.kind in "US" and labels.dtype.type("nan") in labels:
         return np.ma.masked_array(labels, [is_missing(label) for label in y])  # NumPy spells NaN out beside text
     return labels
 
 
 def as_targets(y: Any, n: int) -> Array:
     """An ndarray is left as it is, so that only the entries that are used get read."""
-    targets = y if isinstance(y, np.ndarray) else as_reals(y, "y")
+    targets = y if isinstance(y, np.ndarray) else as_rounded(y, "y")
     if not 1 <= targets.ndim <= 2 or len(targets) != n or not targets.size:
         raise ValueError(f"y must have shape ({n},) or ({n}, t), like the tree's rows, not {targets.shape}")
     return targets
@@ -86,9 +86,7 @@ def as_targets(y: Any, n: int) -> Array:
 
 def finite_targets(targets: Array, rows: Array | None = None) -> Floats:
     """Some targets as a C-ordered float64 matrix. `rows` is as in `require_known`."""
-    values = np.asarray(targets)
-    values = values if values.dtype.kind in "fiub" else as_reals(values, "y")
-    values = np.ascontiguousarray(values, np.float64).reshape(len(values), -1)
+    values = np.ascontiguousarray(as_rounded(np.asarray(targets), "y"), np.float64).reshape(len(targets), -1)
     usable = np.isfinite(values)
     if isinstance(targets, np.ma.MaskedArray):
         usable &= ~np.ma.getmaskarray(targets).reshape(values.shape)

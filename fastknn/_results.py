@@ -1,5 +1,6 @@
 """The objects that searches return."""
 
+import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -40,7 +41,7 @@ class Neighborhoods:
         return self.distances[self._span(query)]
 
     def _span(self, query: int) -> slice:
-        query = range(len(self))[query]
+        query = range(len(self))[operator.index(query)]
         return slice(self.offsets[query], self.offsets[query + 1])
 
 

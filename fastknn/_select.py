@@ -3,7 +3,9 @@
 import math
 import threading
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,7 @@ class _Scorer:
     """Totals are integers, so they do not depend on the order in which blocks arrive."""
 
     strata: Array | None = None
+    exponent = 0  # `scores` are in units of 2^exponent
 
     def __init__(self) -> None:
         self.totals: Any = 0
@@ -47,7 +50,7 @@ class _Accuracy(_Scorer):
         super().__init__()
         classes, self.codes = encode(as_labels(y, n))
         require_known(self.codes)
-        if classes.dtype.kind in "fO" and any(isinstance(c, float | np.floating) and c % 1 for c in classes):
+        if classes.dtype.kind in "fO" and any(isinstance(c, Real | Decimal) and c % 1 for c in classes):
             raise ValueError(
                 "y has fractional values, so it is no set of classes; use scoring='neg_mean_squared_error'"
             )
@@ -71,17 +74,16 @@ class _Accuracy(_Scorer):
 class _SquaredError(_Scorer):
     def __init__(self, y: ArrayLike, n: int) -> None:
         super().__init__()
-        self.targets = finite_targets(as_targets(y, n))
-        # No error exceeds the targets' range by more than the rounding of a mean, so scaled squares stay below 1.
-        bound = np.ptp(self.targets, axis=0).max() + 1e-9 * np.abs(self.targets).max()
-        self.exponent = math.frexp(bound * math.sqrt(self.targets.shape[1]))[1]
+        targets = finite_targets(as_targets(y, n))
+        exponent = math.frexp(np.abs(targets).max())[1] - 400  # squares then have room on both sides
+        self.targets, self.exponent = np.ldexp(targets, -exponent), 2 * exponent
 
     def _totals_of(self, rule: vote.Rule, block: Block) -> Array:
         errors = rule.mean(block.offsets, block.distances, self.targets[block.rows]) - self.targets[block.queries, None]
-        return vote.sum_columns_exactly(np.square(np.ldexp(errors, -self.exponent)).sum(axis=2))
+        return vote.sum_columns_exactly(np.square(errors).sum(axis=2))
 
     def scores(self) -> Floats:
-        return -np.ldexp(vote.totals_of_limbs(self.totals) / self.targets.size, 2 * self.exponent)
+        return -vote.totals_of_digits(self.totals) / self.targets.size
 
 
 def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
@@ -200,4 +202,5 @@ def select_k(
             _search_outside_folds(tree, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
     scores = scorer.scores()
     best = ascending[np.argmax(scores)]
-    return Selection(np.array(asked, np.intp), scores[np.searchsorted(ascending, asked)], best, scoring)
+    scores = np.ldexp(scores[np.searchsorted(ascending, asked)], scorer.exponent)
+    return Selection(np.array(asked, np.intp), scores, best, scoring)

@@ -31,6 +31,7 @@ from ._threads import Progress, progress_bar
 
 SPLITS = np.dtype([("depth", np.intp), ("axis", np.intp), ("value", np.float64)])
 INF = math.inf
+REBUILT = {"_shape", "_columns", "_dtype", "_metric", "_arguments", "_originals", "_searcher", "_tree_searcher"}
 VALUES_PER_COPY = 1 << 22  # Ctrl-C waits for one NumPy call
 
 
@@ -212,10 +213,14 @@ class KDTree(engine.Queryable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         stored = self._stored()
-        return copyreg.__newobj__, (type(self),), {"header": stored.header(), "points": stored.points}  # type: ignore[attr-defined]
+        state = {"header": stored.header(), "points": stored.points}
+        if added := {name: value for name, value in vars(self).items() if name not in REBUILT}:
+            state["attributes"] = added
+        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._restore(_storage.from_header(state["header"], state["points"]))
+        vars(self).update(state.get("attributes", {}))
 
     def _stored(self) -> _storage.Stored:
         return _storage.Stored(self._points(), self._columns, self._arguments)

@@ -110,7 +110,9 @@ class DaskTree:
     def persist(self) -> "DaskTree":
         """A tree whose shards stay built on the workers, for several computations."""
         starts, stops, trees = zip(*self._shards, strict=True)
-        return DaskTree(list(zip(starts, stops, dask.persist(*trees), strict=True)), self.d, self._columns)
+        return DaskTree(
+            list(zip(starts, stops, dask.persist(*trees, optimize_graph=False), strict=True)), self.d, self._columns
+        )
 
     def query(self, Q: Any, k: int = 1) -> tuple[da.Array, da.Array]:
         """Lazy distances and global row numbers, equal to those of one `fastknn.KDTree`."""
@@ -192,7 +194,10 @@ def query(tree: DaskTree, Q: Any, k: int = 1) -> tuple[da.Array, da.Array]:
     return tree.query(Q, k)
 
 
-def _checked(y: Any, n: int, check: Callable[[Any, int], Array]) -> Any:
+def _checked(tree: DaskTree, y: Any, check: Callable[[Any, int], Array]) -> Any:
+    if not isinstance(tree, DaskTree):
+        raise TypeError(f"tree must come from fastknn.dask.build, not be {type(tree).__name__}")
+    n = tree.n
     if not dask.is_dask_collection(y):
         return check(y, n)
     values = _with_known_chunks(y)
@@ -202,13 +207,13 @@ def _checked(y: Any, n: int, check: Callable[[Any, int], Array]) -> Any:
 
 def classify(tree: DaskTree, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
     """`fastknn.classify`, lazily. The vote is taken after the shards' neighbours are merged."""
-    rule, labels = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(y, tree.n, as_labels)
+    rule, labels = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(tree, y, as_labels)
     found, shape = tree._find(Q, k, rule.shares, labels)
     return _assemble(found, partial(_vote, k, weights, ties), shape, (), labels.dtype)
 
 
 def regress(tree: DaskTree, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
     """`fastknn.regress`, lazily."""
-    rule, targets = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(y, tree.n, as_targets)
+    rule, targets = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(tree, y, as_targets)
     found, shape = tree._find(Q, k, rule.shares, targets)
     return _assemble(found, partial(_mean, k, weights, ties), shape, targets.shape[1:], np.float64)

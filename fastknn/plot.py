@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
@@ -143,11 +144,10 @@ def decision_regions(
     ax.pcolormesh(
         grid[..., 0], grid[..., 1], regions, cmap=ListedColormap(colors), vmin=-0.5, vmax=len(classes) - 0.5, alpha=0.25
     ).set_rasterized(True)
-    for code, (label, color) in enumerate(zip(classes, colors, strict=True)):
-        members = points[codes == code]
-        ax.scatter(members[:, 0], members[:, 1], s=_dot_size(tree.n), color=color, linewidths=0, label=str(label))
+    ax.scatter(points[:, 0], points[:, 1], s=_dot_size(tree.n), color=colors[codes], linewidths=0)
     if len(classes) <= _MOST_LEGEND_ENTRIES:
-        ax.legend(loc="upper right", fontsize="small")
+        names = [str(label).replace("$", r"\$") for label in classes]
+        ax.legend([Patch(color=color) for color in colors], names, loc="upper right", fontsize="small")
     return ax
 
 

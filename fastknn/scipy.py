@@ -9,13 +9,22 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from . import _tree
-from ._inputs import as_array, as_integer, as_queries, as_reals, as_workers, one_of
+from ._inputs import as_integer, as_queries, as_reals, as_rounded, as_workers, one_of
 from ._results import Array, Block, Neighborhoods
 
 __all__ = ["KDTree", "cKDTree"]
 
 _KEPT_TREES = 4
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
+
+
+def _coordinates(x: Any, name: str) -> Any:
+    """SciPy rounds large integers, and takes a scalar as a point."""
+    return x if type(x) is np.ndarray and x.dtype.kind == "f" and x.ndim else np.atleast_1d(as_rounded(x, name))
+
+
+def _whole(k: Any) -> Any:
+    return int(k) if isinstance(k, float | np.floating) and k == int(k) else k
 
 
 def _lists(found: Neighborhoods) -> list[list[int]]:
@@ -41,7 +50,7 @@ class KDTree:
         balanced_tree: bool = True,
         boxsize: ArrayLike | None = None,
     ) -> None:
-        points = as_array(data, "data")
+        points = _coordinates(data, "data")
         if points.ndim != 2:
             raise ValueError(
                 f"data must be of shape (n, m), where there are n points of dimension m, not {points.shape}"
@@ -87,7 +96,7 @@ class KDTree:
     def _tree_for(self, p: float) -> _tree.KDTree:
         if p == 2:
             return self._euclidean
-        tree = self._others.get(p)
+        tree = self._others.get(p := float(p))
         if tree is None:
             tree = _tree.KDTree(self._euclidean._points(), p=p, boxsize=self.boxsize)
             self._others = dict([*self._others.items(), (p, tree)][-_KEPT_TREES:])
@@ -115,9 +124,9 @@ class KDTree:
         """The k nearest, or those of the ranks that k lists. k=1 drops the last axis; missing ones are (inf, n)."""
         if k is None:
             raise ValueError("k must be an integer or a sequence of integers")
-        ranks = None
+        x, k, ranks = _coordinates(x, "x"), _whole(k), None
         if type(k) is not int and np.ndim(k):
-            ranks = [as_integer(rank, "each rank in k") - 1 for rank in k]
+            ranks = [as_integer(_whole(rank), "each rank in k") - 1 for rank in k]
         bound = math.inf if distance_upper_bound == math.inf else math.nextafter(max(distance_upper_bound, 0), 0)
         distances, indices = self._tree_for(p).query(
             x, k if ranks is None else max(ranks) + 1, max_distance=bound, exclude=self._exclude, workers=workers
@@ -141,6 +150,7 @@ class KDTree:
         return_length: bool = False,
     ) -> Any:
         """The rows within r: a list for one point, else an object array of lists; or just how many they are."""
+        x = _coordinates(x, "x")
         if return_length:
             return self._tree_for(p).count_radius(x, r, exclude=self._exclude, workers=workers)
         queries, shape = as_queries(x, self.m, None)

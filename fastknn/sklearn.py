@@ -19,7 +19,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ._inputs import as_integer, one_of
+from ._inputs import as_bounds, as_integer, as_rounded, one_of
 from ._kernels import engine
 from ._kernels.vote import Rule
 from ._labels import encode
@@ -101,7 +101,8 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
     def _validate(self, X: Any, *y: Any, **checks: Any) -> Any:
         if sparse.issparse(X):
             raise TypeError("fastknn does not support sparse input; pass a dense array, such as X.toarray()")
-        return validate_data(self, X, *y, **checks)
+        checked = validate_data(self, X, *y, **checks)
+        return (as_rounded(checked[0], "X"), checked[1]) if y else as_rounded(checked, "X")
 
     def _build(self, X: Array) -> None:
         # Both are checked but not followed: they cannot change an answer, and fastknn's own choice is faster.
@@ -181,6 +182,8 @@ class NearestNeighbors(_Neighbors):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index X."""
+        if self.radius is not None:
+            as_bounds(self.radius, (), "radius")
         self._build(self._validate(X))
         return self
 
@@ -391,7 +394,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
 
     def _folds(self, X: Any, groups: Any) -> Array | None:
         if self.cv is None:
-            return None
+            return groups
         codes = self._codes[0]
         folds = np.full(len(codes), -1)
         for fold, (train, test) in enumerate(check_cv(self.cv, codes, classifier=True).split(X, codes, groups)):
@@ -406,7 +409,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         )
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Index X and choose k. `groups` goes to the splitter."""
+        """Index X and choose k. `groups` goes to the splitter; with cv=None, each group is left out in turn."""
         super().fit(X, y)
         if self.outputs_2d_:
             raise ValueError("KNeighborsClassifierCV needs a 1d y: it supports one output")

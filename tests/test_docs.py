@@ -31,14 +31,16 @@ def test_pages(page, tmp_path, monkeypatch):
     run_examples("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), page.name, {})
 
 
-@pytest.mark.parametrize("name", ["_tree", "_predict", "_select", "scipy", "sklearn"])
-def test_docstrings(name):
-    module = importlib.import_module(f"fastknn.{name}")
-    owners = [value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__]
-    owners += [fastknn.KDTree] * (name == "_tree")
-    members = [getattr(owner, member, None) for owner in owners if isinstance(owner, type) for member in dir(owner)]
-    texts = [item.__doc__ for item in [*owners, *members] if ">>>" in str(item.__doc__)]
-    run_examples("\n".join(texts), name, dict(vars(module)))
+@pytest.mark.parametrize("name", ["_predict", "_select", "scipy", "sklearn"])
+def test_module_docstrings(name):
+    failed, attempted = doctest.testmod(importlib.import_module(f"fastknn.{name}"))
+    assert attempted
+    assert not failed
+
+
+def test_tree_docstrings():
+    members = [getattr(fastknn.KDTree, name) for name in dir(fastknn.KDTree) if not name.startswith("_")]
+    run_examples("\n\n".join(item.__doc__ for item in [fastknn.KDTree, *members]), "KDTree", dict(vars(fastknn)))
 
 
 def test_quickstart(capsys):

@@ -96,6 +96,7 @@ def test_values_that_are_not_finite(bad, options, dtype, rng):
         ([[1, 2], [3, None]], ValueError, "missing value in row 1"),
         (pd.DataFrame({"a": pd.array([1, None], "Int64"), "b": [1.0, 2.0]}), ValueError, "missing value in row 1"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 4), ValueError, "masked entry in row 1"),
+        (list(np.ma.masked_equal([[1, 2], [3, 4]], 4)), ValueError, "masked entry in row 1"),
         (np.array([[0], [2**53 + 1]]), ValueError, "cannot hold exactly in row 1"),
         (np.array([[0], [2**64 - 1]], "u8"), ValueError, "cannot hold exactly in row 1"),
         ([[0.5], [2**53 + 1]], ValueError, "cannot hold exactly in row 1"),
@@ -183,3 +184,7 @@ def test_frames_must_keep_their_columns():
             tree.query(Q)
     for Q in (frame, frame.to_numpy()):
         assert tree.query(Q)[1].tolist() == [[0], [1]]
+
+
+def test_a_column_may_have_any_name():
+    assert fastknn.build(pd.DataFrame({"nnz": [1], "columns": [2], "column_names": [3]})).data.tolist() == [[1, 2, 3]]

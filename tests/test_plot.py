@@ -51,3 +51,9 @@ def test_k_curve(rng):
 def test_other_dimensions_are_refused():
     with pytest.raises(ValueError, match="2 columns"):
         plot.partition(fastknn.build(np.eye(3)))
+
+
+def test_labels_are_shown_as_they_are():
+    ax = plot.decision_regions(fastknn.build([[0, 0], [1, 1]]), ["$$", "_a"], 1)
+    ax.figure.canvas.draw()
+    assert len(ax.get_legend().get_texts()) == 2

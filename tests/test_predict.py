@@ -171,3 +171,28 @@ def test_a_missing_label_matters_only_where_it_votes(y):
 def test_bad_arguments(predict, y, options, message):
     with pytest.raises(ValueError, match=message):
         predict(fastknn.build(col(0, 1)), y, [0], **options)
+
+
+@weights
+@pytest.mark.parametrize("target", [1e308, -1e250, 1e-150, 5e-324])
+@pytest.mark.parametrize("spacing", [1e-200, 1, 1e200])
+def test_the_mean_of_a_constant_at_any_magnitude(spacing, target, weights):
+    tree = fastknn.build(col(0, 1, 1, 1, 2, 2) * spacing)
+    found = fastknn.regress(tree, [target] * 6, col(0, 0.3, 1) * spacing, 5, weights=weights)
+    assert_allclose(found, target, rtol=1e-15, atol=1e-323)
+
+
+def test_tied_targets_that_cancel():
+    assert fastknn.regress(fastknn.build(col(1, 1, 1, 1)), [1e300, 3, -1e300, 1], [0], 1) == 1
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.Series, lambda y: np.array(y, object)])
+def test_large_integer_targets_and_radii_are_rounded(form):
+    tree = fastknn.build(col(0, 1))
+    assert fastknn.regress(tree, form([2**60 + 1, 0]), [0], 1) == 2**60
+    assert tree.count_radius(col(0, 1), form([2**63 - 1, 0])).tolist() == [2, 1]
+
+
+def test_a_missing_label_beside_bytes():
+    with pytest.raises(ValueError, match="missing label in row 1"):
+        fastknn.classify(fastknn.build(col(0, 1)), [b"a", np.nan], [1], 1)

@@ -84,3 +84,9 @@ def test_empty_trees():
     assert empty.query([0, 0]) == (np.inf, 0)
     assert (empty.query_pairs(1), empty.query_ball_tree(other, 1), other.query_ball_tree(empty, 1)) == (set(), [], [[]])
     assert other.count_neighbors(empty, 1, weights=([1], None)) == 0
+
+
+def test_loose_arguments_that_scipy_takes():
+    X = (np.arange(5) * 10**9 + 1_700_000_000_000_000_001)[:, None]
+    assert KDTree(X).query(X[3, 0], k=[1.0], p=np.array(1.0))[1] == [3]
+    assert KDTree(X).query(X[:1], k=2.0)[1].tolist() == [[0, 1]]

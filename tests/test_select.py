@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -71,6 +73,7 @@ def test_default_ks_stop_where_the_data_do():
     ("y", "options", "message"),
     [
         ([0.5, 1, 1, 1], {}, "fractional"),
+        ([Decimal("0.5"), 1, 1, 1], {}, "fractional"),
         ([np.nan, 1, 1, 1], {}, "missing label in row 0"),
         ([0, 0, 1, 1], {"ks": [4]}, "3 rows that can vote"),
         ([0, 0, 1, 1], {"ks": [3], "folds": 2}, "2 rows that can vote"),
@@ -85,3 +88,13 @@ def test_default_ks_stop_where_the_data_do():
 def test_bad_arguments(y, options, message):
     with pytest.raises(ValueError, match=message):
         fastknn.select_k(fastknn.build(col(0, 1, 2, 3)), y, **options)
+
+
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_the_best_k_does_not_depend_on_the_size_of_the_targets(rng):
+    X, y, scoring = rng.random((200, 1)), rng.normal(size=200), "neg_mean_squared_error"
+    plain = fastknn.select_k(fastknn.build(X), y, scoring=scoring)
+    for scale in (2.0**-600, 2.0**600):
+        assert fastknn.select_k(fastknn.build(X), y * scale, scoring=scoring).k == plain.k > 1
+    with_giants = fastknn.select_k(fastknn.build(np.r_[X, X + 9]), np.r_[y, np.full(200, 2.0**90)], scoring=scoring)
+    assert_allclose(with_giants.scores, plain.scores / 2, rtol=1e-14)

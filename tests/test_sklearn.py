@@ -93,7 +93,7 @@ def test_inside_other_estimators(data):
 @pytest.mark.filterwarnings("ignore:The groups parameter is ignored")
 def test_cv_equals_a_grid_search(cv, data):
     X, y, Q = data
-    ks, groups = [1, 4, 9], np.arange(len(X)) % 6
+    ks, groups = [1, 4, 9], np.arange(len(X)) % 6 if cv else None
     model = ours.KNeighborsClassifierCV(ks, cv).fit(X, y, groups)
     grid = GridSearchCV(theirs.KNeighborsClassifier(), {"n_neighbors": ks}, cv=cv or LeaveOneOut()).fit(
         X, y, groups=groups
@@ -131,3 +131,13 @@ def test_what_is_not_supported_is_refused_by_name(model, message, data):
 def test_sparse_input_is_refused_by_name(data):
     with pytest.raises(TypeError, match="sparse"):
         ours.NearestNeighbors().fit(sparse.csr_matrix(data[0]))
+
+
+def test_groups_are_left_out_whole_by_default(rng):
+    X, groups = rng.random((40, 2)).repeat(3, axis=0), np.arange(120) // 3
+    assert ours.KNeighborsClassifierCV([1]).fit(X, groups, groups).scores_ == 0
+
+
+def test_nanosecond_timestamps_are_rounded():
+    X = (np.arange(5) * 10**9 + 1_700_000_000_000_000_001)[:, None]
+    assert_array_equal(ours.KNeighborsClassifier(1).fit(X, range(5)).predict(X), range(5))

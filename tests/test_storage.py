@@ -128,3 +128,17 @@ def test_foreign_and_newer_files(change, message, tmp_path):
 def test_a_missing_file_is_not_called_damaged(tmp_path):
     with pytest.raises(FileNotFoundError):
         fastknn.load(tmp_path / "absent")
+
+
+class Named(fastknn.KDTree):
+    def __init__(self, X, names):
+        super().__init__(X)
+        self.names = names
+
+
+def test_a_subclass_keeps_its_attributes():
+    tree = Named([[0], [1]], ["a", "b"])
+    tree.splits()
+    assert tree.__reduce__()[2]["attributes"] == {"names": ["a", "b"]}
+    loaded = pickle.loads(pickle.dumps(tree))
+    assert loaded.names[loaded.query([1])[1][0]] == "b"

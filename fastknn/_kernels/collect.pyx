@@ -25,6 +25,7 @@ cdef struct Search:
     Tree tree
     Goal goal
     const uint8_t* hidden
+    bint checks_rows  # whether the filter must look each survivor up in `hidden`, for want of `tree.visible`
     Candidates* trace  # if not NULL, receives every spot looked at
     Meter* meter
     # The query, padded with zeros to whole vectors. In a periodic box, `image` is its copy beyond the nearer face.
@@ -61,7 +62,8 @@ cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Mete
     cdef intp padded = vectors_for(space.points.d) * LANES
     cdef intp room = (3 * k + 4 * LANES if goal == NEAREST else RANGE_BATCH) + OVERREAD
     search.space, search.goal, search.meter = space[0], goal, meter
-    search.tracks_minimum = goal == NEAREST and k == 1 and search.hidden == NULL and not space.by_row
+    search.checks_rows = search.hidden != NULL and search.tree.visible == NULL
+    search.tracks_minimum = goal == NEAREST and k == 1 and not search.checks_rows and not space.by_row
     search.heap.k = k if goal == NEAREST else INT32_MAX
     # Where F >= 2 slack / error, the slack is one more relative error. That makes four, or eight when squared.
     search.padding = <int32_t>(9 * space.error * (1 << 24)) + 2

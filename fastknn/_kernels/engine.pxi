@@ -4,7 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
-from libc.math cimport INFINITY, M_PI, atan2, fabs, floor, frexp, ldexp, nextafter, nextafterf, pow, sin, sqrt
+from libc.math cimport INFINITY, M_PI, NAN, atan2, fabs, floor, frexp, ldexp, nextafter, nextafterf, pow, sin, sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc

@@ -2,7 +2,7 @@
 # Differences are taken in the stored precision and only then scaled and narrowed, so their error is relative,
 # however far the data lies from the origin.
 
-ctypedef struct Plane:  # p=2 in two dimensions, with nothing wrapped, hidden or traced
+ctypedef struct Plane:  # p=2 in two dimensions, with nothing wrapped, looked up or traced
     char tag
 ctypedef struct Volume:  # the same in three
     char tag
@@ -160,7 +160,7 @@ cdef inline void sift_rows(Search* search, metric* kind, const coord* points, in
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count, spot
     cdef int32_t key
-    if search.hidden != NULL:
+    if search.checks_rows:
         mask = visible_lanes(search, start, mask)
     while mask:
         spot = start + first_lane(mask)
@@ -181,6 +181,8 @@ cdef inline void sift(
     cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
+    if search.tree.visible != NULL:
+        mask &= visible_from(&search.tree, start)
     if is_plain(kind) or not search.space.by_row:
         for v in range(vectors):
             keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
@@ -190,7 +192,7 @@ cdef inline void sift(
             search.threshold = min(search.threshold, threshold_for_key(search, vi_least(least)))
         for v in range(vectors):
             lanes = mask >> v * LANES & lanes_within(keys[v], search.threshold)
-            if not is_plain(kind) and search.hidden != NULL:
+            if not is_plain(kind) and search.checks_rows:
                 lanes = visible_lanes(search, start + v * LANES, lanes)
             count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
         buffer.count = count

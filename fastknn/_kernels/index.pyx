@@ -188,7 +188,7 @@ cdef class Index:
     def fit(self, intp start, intp stop):
         """Fit the boxes of the leaves in a range of nodes."""
         with nogil:
-            fit_all_leaves(&self.space, &self.tree, NULL, start, stop)
+            fit_all_leaves(&self.space, &self.tree, start, stop)
 
     def finish(self):
         fit_all_branches(&self.space, &self.tree)

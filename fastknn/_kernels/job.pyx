@@ -56,11 +56,14 @@ cdef class Job:
     def shrink_to_visible(self):
         """Search a copy of the nodes whose boxes leave out the hidden rows."""
         cdef const Space* space = &self.index.space
-        cdef intp count = self.tree.node_count
+        cdef intp count = self.tree.node_count, words = space.points.n // 64 + 2, spot
         self.tree.nodes = <Node*>duplicate(self.owners, self.tree.nodes, count * sizeof(Node))
         self.tree.boxes = <char*>duplicate(self.owners, self.tree.boxes, count * box_bytes(space))
+        self.tree.visible = <uint64_t*>memset(allocate(self.owners, 8 * words), 0, 8 * words)
         with nogil:
-            fit_all_leaves(space, &self.tree, self.batch.hidden, 0, count)
+            for spot in range(space.points.n):
+                self.tree.visible[spot >> 6] |= <uint64_t>(not self.batch.hidden[space.rows[spot]]) << (spot & 63)
+            fit_all_leaves(space, &self.tree, 0, count)
             fit_all_branches(space, &self.tree)
 
     def run(self, plan, intp start, intp stop):

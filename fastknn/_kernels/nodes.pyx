@@ -29,6 +29,7 @@ cdef struct Tree:
     Node* nodes
     char* boxes  # per node and axis: sixteen lows, then sixteen highs
     double* cells  # per node and axis: two bounds, with no point of another node strictly between them
+    uint64_t* visible  # a bit per spot, in a copy that is shrunk to the visible rows; else NULL
     intp cut_count
     intp node_count
     intp leaf_size
@@ -157,49 +158,53 @@ cdef inline intp box_bytes(const Space* space) noexcept nogil:
     return 2 * LANES * space.points.d * (4 << space.points.is_double)
 
 
-cdef inline void fit_rows(
-    const Space* space, intp start, intp stop, const uint8_t* hidden, coord* box
-) noexcept nogil:
-    cdef const coord* point
-    cdef bint found = False
-    cdef coord value
-    cdef intp spot, j
+cdef inline bint is_visible(const Tree* tree, intp spot) noexcept nogil:
+    return tree.visible[spot >> 6] >> (spot & 63) & 1
+
+
+cdef inline uint64_t visible_from(const Tree* tree, intp start) noexcept nogil:
+    cdef const uint64_t* words = tree.visible + (start >> 6)
+    return words[0] >> (start & 63) | words[1] << 1 << (63 - (start & 63))
+
+
+cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box) noexcept nogil:
+    cdef intp start = node.starts[lane], count = node.starts[lane + 1] - start, j
+    cdef bint is_point = count >= FEWEST_COPIES
+    for j in range(space.points.d):
+        extent(<coord*>address(&space.points, start, j), count, box, box + LANES)
+        is_point &= box[0] == box[LANES]
+        box += 2 * LANES
+    node.children[lane] = COPIES if is_point else NO_NODE
+
+
+cdef inline void shrink_leaf(const Space* space, const Tree* tree, Node* node, intp lane, coord* box) noexcept nogil:
+    cdef intp start = node.starts[lane], stop = node.starts[lane + 1], count = 0, spot, j
+    cdef coord low, high, value
+    cdef coord[2] factors = [NAN, 1]  # a NaN fails both comparisons, which hides a point without a branch
     for spot in range(start, stop):
-        if hidden == NULL or not hidden[space.rows[spot]]:
-            point = <coord*>space.points.data + spot * space.points.row_step
-            for j in range(space.points.d):
-                value = point[j * space.points.column_step]
-                box[2 * j * LANES] = min(box[2 * j * LANES], value) if found else value
-                box[(2 * j + 1) * LANES] = max(box[(2 * j + 1) * LANES], value) if found else value
-            found = True
+        count += is_visible(tree, spot)
+    if count == 0:
+        node.live &= ~(1U << lane)
+    elif 10 * count < 9 * (stop - start):  # the box of a fuller leaf would shrink too little to pay
+        for j in range(space.points.d):
+            low, high = INFINITY, -INFINITY
+            for spot in range(start, stop):
+                value = (<coord*>address(&space.points, spot, j))[0] * factors[is_visible(tree, spot)]
+                low, high = value if value < low else low, value if value > high else high
+            box[2 * j * LANES], box[(2 * j + 1) * LANES] = low, high
 
 
-cdef void fit_leaves(const Space* space, Node* node, const uint8_t* hidden, coord* boxes) noexcept nogil:
-    """Fit the boxes of a node's leaves: anew if `hidden` is NULL, else shrunk to the rows it leaves visible."""
-    cdef coord* low
-    cdef bint is_point
-    cdef intp start, stop, hidden_count, lane, spot, j
-    if hidden == NULL:
+cdef void fit_leaves(const Space* space, const Tree* tree, Node* node, coord* boxes) noexcept nogil:
+    """Fit the boxes of a node's leaves anew or, if the tree hides rows, shrink them to the others."""
+    cdef intp lane
+    if tree.visible == NULL:
         memset(boxes, 0, box_bytes(space))
-    for lane in range(LANES):
-        start, stop = node.starts[lane], node.starts[lane + 1]
-        if node.children[lane] >= 0 or start == stop:
-            continue
-        if hidden == NULL:
-            is_point = stop - start >= FEWEST_COPIES
-            for j in range(space.points.d):
-                low = boxes + 2 * j * LANES + lane
-                extent(<coord*>address(&space.points, start, j), stop - start, low, low + LANES)
-                is_point &= low[0] == low[LANES]
-            node.children[lane] = COPIES if is_point else NO_NODE
-            continue
-        hidden_count = 0
-        for spot in range(start, stop):
-            hidden_count += hidden[space.rows[spot]] != 0
-        if hidden_count == stop - start:
-            node.live &= ~(1U << lane)
-        elif 4 * hidden_count > 3 * (stop - start):  # the box of a fuller leaf would shrink too little to pay
-            fit_rows(space, start, stop, hidden, boxes + lane)
+    for lane in range(lane_count(node.live)):
+        if node.children[lane] < 0:
+            if tree.visible == NULL:
+                fit_leaf(space, node, lane, boxes + lane)
+            else:
+                shrink_leaf(space, tree, node, lane, boxes + lane)
 
 
 cdef void fit_branches(Tree* tree, intp d, coord* boxes) noexcept nogil:
@@ -224,14 +229,14 @@ cdef void fit_branches(Tree* tree, intp d, coord* boxes) noexcept nogil:
             outer[0], outer[LANES] = low, high
 
 
-cdef int fit_all_leaves(const Space* space, Tree* tree, const uint8_t* hidden, intp start, intp stop) except -1 nogil:
+cdef int fit_all_leaves(const Space* space, Tree* tree, intp start, intp stop) except -1 nogil:
     cdef Meter meter = Meter(0, 0)
     cdef intp number
     for number in range(start, stop):
         if space.points.is_double:
-            fit_leaves(space, tree.nodes + number, hidden, <double*>(tree.boxes + number * box_bytes(space)))
+            fit_leaves(space, tree, tree.nodes + number, <double*>(tree.boxes + number * box_bytes(space)))
         else:
-            fit_leaves(space, tree.nodes + number, hidden, <float*>(tree.boxes + number * box_bytes(space)))
+            fit_leaves(space, tree, tree.nodes + number, <float*>(tree.boxes + number * box_bytes(space)))
         charge(&meter, LANES * tree.leaf_size * (space.points.d + 4))
     return 0
 

@@ -203,7 +203,7 @@ cdef inline int follow_in(
         return follow_as(searches, count, starts, masks, <Chebyshev*>NULL, points)
     if space.norm == MINKOWSKI:
         return follow_as(searches, count, starts, masks, <Minkowski*>NULL, points)
-    if space.periods != NULL or search.hidden != NULL or search.trace != NULL or not 2 <= space.points.d <= 3:
+    if space.periods != NULL or search.checks_rows or search.trace != NULL or not 2 <= space.points.d <= 3:
         return follow_as(searches, count, starts, masks, <Euclidean*>NULL, points)
     if space.points.d == 2:
         return follow_as(searches, count, starts, masks, <Plane*>NULL, points)

@@ -4,13 +4,13 @@
 # the one that k cuts through shares the votes that are left. Without sharing, every row is a group of its own.
 
 cimport cython
-from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t
-from libc.string cimport memset
-
-from .sums cimport LIMBS, add_exactly, exact_total, limb_scale
+from libc.math cimport INFINITY, fabs, ldexp
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy, memset
 
 import numpy as np
+
+include "sums.pxi"
 
 ctypedef Py_ssize_t intp
 
@@ -38,15 +38,19 @@ cdef inline intp group_end(const Voters* voters, intp start) noexcept nogil:
 
 
 cdef inline double weight_at(const Voters* voters, intp place) noexcept nogil:
-    cdef double nearest = voters.distances[0]
+    cdef double nearest = voters.distances[0], unit
+    cdef uint64_t bits
     if voters.weights == GIVEN:
         return voters.distances[place]
     if voters.weights == UNIFORM or nearest == INFINITY:
         return 1
     if nearest == 0:
         return voters.distances[place] == 0
-    # A power of two changes no ratio, and keeps the inverse of a tiny distance finite.
-    return (1 if nearest > 1e-100 else 1 / limb_scale(nearest)) / voters.distances[place]
+    # The power of two just below the nearest distance changes no ratio, and keeps every weight at most 1.
+    memcpy(&bits, &nearest, 8)
+    bits &= 0x7FFULL << 52
+    memcpy(&unit, &bits, 8)
+    return (unit or nearest) / voters.distances[place]
 
 
 cdef struct Tally:
@@ -131,36 +135,36 @@ cdef inline void decide(
         memset(tallies + labels[i], 0, sizeof(Tally))
 
 
-cdef inline double group_sum(const double* values, intp count, intp step) noexcept nogil:
-    """The same sum in any order of the rows."""
-    cdef int64_t limbs[LIMBS]
-    cdef double largest = 0, scale
+cdef inline double group_sum(const double* values, intp count, intp step, double scale, int64_t* digits) noexcept nogil:
+    """The same sum in any order of the rows. `digits` is zero before and after."""
+    cdef int first = DIGITS, last = 0, place
     cdef intp i
     if count <= 2:
-        return values[0] + values[step] if count == 2 else values[0]
+        return values[0] * scale + (values[step] * scale if count == 2 else 0)
     for i in range(count):
-        largest = max(largest, fabs(values[i * step]))
-    scale = limb_scale(largest)
-    memset(limbs, 0, sizeof(limbs))
-    for i in range(count):
-        add_exactly(limbs, values[i * step] * scale)
-    return exact_total(limbs) / scale
+        if values[i * step]:
+            place = add_exactly(digits, values[i * step] * scale)
+            first, last = min(first, place), max(last, place + 2)
+    return take_total(digits, first, last)
 
 
-cdef inline void average(
-    const Voters* voters, const double* targets, intp step, const intp* ks, intp k_count, double* means
+cdef inline bint average(
+    const Voters* voters, const double* targets, intp step, const intp* ks, intp k_count, double scale,
+    int64_t* digits, double* means,
 ) noexcept nogil:
+    """Write the mean for each k, summing the targets times a power of two. False if a sum overflowed."""
     cdef intp start, stop = 0, done = 0
     cdef double total = 0, total_weight = 0, weight, group, share
     while done < k_count:
         start, stop = stop, group_end(voters, stop)
-        weight, group = weight_at(voters, start), group_sum(targets + start * step, stop - start, step)
+        weight, group = weight_at(voters, start), group_sum(targets + start * step, stop - start, step, scale, digits)
         while done < k_count and ks[done] <= stop:
             share = weight * (ks[done] - start)
-            means[done * step] = (total + share * (group / (stop - start))) / (total_weight + share)
+            means[done * step] = (total + share * (group / (stop - start))) / (total_weight + share) / scale
             done += 1
         total += weight * group
         total_weight += weight * (stop - start)
+    return fabs(total) < INFINITY
 
 
 @cython.final
@@ -212,28 +216,17 @@ cdef class Rule:
         means = np.empty((count, self.ks.shape[0], step))
         cdef double[:, :, ::1] view = means
         cdef Voters voters
+        cdef int64_t digits[DIGITS]
+        cdef double scale
+        memset(digits, 0, sizeof(digits))
         with nogil:
             for query in range(count):
                 voters = self.voters_of(&offsets[query], &distances[0])
                 for column in range(step):
-                    average(
-                        &voters, &targets[offsets[query], column], step, &self.ks[0],
-                        self.ks.shape[0], &view[query, 0, column],
-                    )
+                    scale = 1
+                    while not average(
+                        &voters, &targets[offsets[query], column], step, &self.ks[0], self.ks.shape[0], scale, digits,
+                        &view[query, 0, column],
+                    ) and scale == 1:
+                        scale = 1.0 / (1LL << 40)
         return means
-
-
-def sum_columns_exactly(const double[:, ::1] terms):
-    """Limbs of each column's sum, for terms below 1. Limbs of several calls add up exactly."""
-    limbs = np.zeros((terms.shape[1], LIMBS), np.int64)
-    cdef int64_t[:, ::1] view = limbs
-    cdef intp i, j
-    with nogil:
-        for i in range(terms.shape[0]):
-            for j in range(terms.shape[1]):
-                add_exactly(&view[j, 0], terms[i, j])
-    return limbs
-
-
-def totals_of_limbs(const int64_t[:, ::1] limbs):
-    return np.array([exact_total(&limbs[j, 0]) for j in range(limbs.shape[0])])

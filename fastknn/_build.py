@@ -13,7 +13,7 @@ from ._threads import run_ranges, run_tasks, threads_for
 WIDEST_BY_COLUMN = 32  # wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8
 LARGEST_FLOAT32 = 1e37  # past it, differences could overflow in the filter
-PIECES_PER_THREAD = 4
+PIECES_PER_THREAD = 3
 
 Piece = tuple[int, int, int]  # start, stop, depth
 

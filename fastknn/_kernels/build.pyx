@@ -179,10 +179,10 @@ cdef object grow_range(const Space* space, Rule rule, intp leaf_size, intp start
     builder.space, builder.rule, builder.leaf_size = space, rule, leaf_size
     builder.last_depth = depth if once else INT32_MAX
     builder.median_depth = 2 * (<object>space.points.n).bit_length()
-    # Pages of the scratch that are never touched cost nothing; only medians reach its second half.
+    # Only medians reach the second half of the scratch, and pages that are never touched cost nothing.
+    builder.scratch = allocate(owners, 2 * (stop - start + OVERREAD) * (4 << space.points.is_double))
     builder.marks = <uint16_t*>allocate(owners, 2 * vectors_for(stop - start + LANES))
     try:
-        resize(&builder.scratch, 2 * (stop - start + OVERREAD) * (4 << space.points.is_double))
         with nogil:
             if space.points.is_double:
                 grow(&builder, <double*>space.points.data, start, stop, depth)
@@ -191,4 +191,3 @@ cdef object grow_range(const Space* space, Rule rule, intp leaf_size, intp start
         return copy_to_vector(builder.splits, builder.count * sizeof(Split), cnp.NPY_UINT8)
     finally:
         free(builder.splits)
-        free(builder.scratch)

@@ -50,6 +50,7 @@ cdef struct Search:
     Heap heap
     intp count
     bint tracks_minimum  # k=1: each leaf lowers the threshold itself
+    int32_t least_key  # so far, if it does
     int unordered_lanes  # up to this many children of a node are taken in any order, not nearest first
     intp pending
     int32_t pending_starts[PENDING_LEAVES + 2 * LANES]
@@ -120,23 +121,24 @@ cdef inline int32_t certain_for_distance(const Search* search, double distance) 
     return float_bits(<float>min(key * key if search.space.norm == EUCLIDEAN else key, search.space.ceiling)) - 1
 
 
-cdef inline void search_aim(Search* search, const Matrix* queries, intp number) noexcept nogil:
+cdef inline void search_aim(Search* search, const Matrix* queries, intp number, intp d) noexcept nogil:
     cdef const Space* space = &search.space
     cdef double value, rounding = 0
     cdef intp j
     if not (queries.is_double or space.points.is_double):
-        for j in range(queries.d):
+        for j in range(d):
             search.query[j] = search.query32[j] = (<float*>address(queries, number, 0))[j * queries.column_step]
             if fabs(search.query[j]) > 1e38:  # its differences could overflow
                 rounding = INFINITY
     else:
-        read_row(queries, number, search.query)
+        for j in range(d):
+            search.query[j] = value_at(queries, number, j)
         if space.periods != NULL:
-            for j in range(queries.d):
+            for j in range(d):
                 value = search.query[j]
                 search.image[j] = value + space.periods[j] if 2 * value < space.periods[j] else value - space.periods[j]
         elif not space.points.is_double:
-            for j in range(queries.d):
+            for j in range(d):
                 search.query32[j] = <float>max(-1e38, min(search.query[j], 1e38))
                 rounding += fabs(search.query[j] - search.query32[j]) * space.scales[j]
     search.slack = space.slack + 1.01 * rounding  # the sum bounds every norm of the rounding
@@ -154,7 +156,7 @@ cdef inline void search_start(Search* search, double guess) noexcept nogil:
     elif guess < INFINITY:
         search.limit, search.unordered_lanes = 2 * k + 2 * LANES, LANES
     elif search.tracks_minimum:
-        search.limit, search.unordered_lanes = 2 * LANES, 3
+        search.limit, search.unordered_lanes, search.least_key = 2 * LANES, 3, OPEN
     else:
         search.limit, search.unordered_lanes = k, 0
     search.candidates.count = search.count = 0
@@ -221,8 +223,8 @@ cdef inline void choose(Search* search) noexcept nogil:
     cdef Candidates* buffer = &search.candidates
     search.chosen = buffer.spots
     if search.tracks_minimum:
-        keep_between(buffer, -1, search.threshold + 1)
-    elif search.goal == NEAREST or search.goal == WITHIN_SORTED:
+        return
+    if search.goal == NEAREST or search.goal == WITHIN_SORTED:
         choose_nearest(search)
     elif search.goal == WITHIN_BY_ROW:
         choose_by_row(search)

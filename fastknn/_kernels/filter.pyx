@@ -171,31 +171,53 @@ cdef inline void sift_rows(Search* search, metric* kind, const coord* points, in
     buffer.count = count
 
 
+cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp start, uint64_t mask) noexcept nogil:
+    """For k=1: lower the threshold to the least key, and keep the spots that pass, all under that key."""
+    cdef Candidates* buffer = &search.candidates
+    cdef vi lane_minima = vi_splat(OPEN)
+    cdef uint64_t passing = 0
+    cdef int v
+    for v in range(vectors):
+        lane_minima = vi_select(mask >> v * LANES & ALL_LANES, vi_min(lane_minima, keys[v]), lane_minima)
+    cdef int32_t least = vi_least(lane_minima), threshold = min(search.threshold, threshold_for_key(search, least))
+    for v in range(vectors):
+        passing |= <uint64_t>lanes_within(keys[v], threshold) << v * LANES
+    passing &= mask
+    cdef intp count = buffer.count * (search.least_key <= threshold)  # a clear improvement outdates all before it
+    search.threshold, search.least_key = threshold, min(search.least_key, least)
+    while True:  # two at a time without a branch, since most leaves give none, one, or a point and its copy
+        for v in range(2):
+            buffer.keys[count], buffer.spots[count] = least, start + first_lane(passing | 1ULL << 63)
+            count += passing != 0
+            passing &= passing - 1
+        if not passing:
+            break
+    buffer.count = count
+
+
 cdef inline void sift(
     Search* search, metric* kind, const coord* points, intp start, uint64_t mask, int vectors
 ) noexcept nogil:
     """Add to the candidates those spots from `start` that are in the mask, of a few vectors, and pass."""
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count
-    cdef vi least = vi_splat(OPEN)
     cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
     if search.tree.visible != NULL:
         mask &= visible_from(&search.tree, start)
-    if is_plain(kind) or not search.space.by_row:
-        for v in range(vectors):
-            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
-        if search.tracks_minimum:
-            for v in range(vectors):
-                least = vi_select(mask >> v * LANES & ALL_LANES, vi_min(least, keys[v]), least)
-            search.threshold = min(search.threshold, threshold_for_key(search, vi_least(least)))
-        for v in range(vectors):
-            lanes = mask >> v * LANES & lanes_within(keys[v], search.threshold)
-            if not is_plain(kind) and search.checks_rows:
-                lanes = visible_lanes(search, start + v * LANES, lanes)
-            count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
-        buffer.count = count
-    else:
+    if not is_plain(kind) and search.space.by_row:
         for v in range(vectors):
             sift_rows(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
+        return
+    for v in range(vectors):
+        keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
+    if search.tracks_minimum:
+        keep_least(search, keys, vectors, start, mask)
+        return
+    for v in range(vectors):
+        lanes = mask >> v * LANES & lanes_within(keys[v], search.threshold)
+        if not is_plain(kind) and search.checks_rows:
+            lanes = visible_lanes(search, start + v * LANES, lanes)
+        count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
+    buffer.count = count

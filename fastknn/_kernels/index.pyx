@@ -88,11 +88,13 @@ cdef class Index:
         cdef intp padded = vectors_for(d) * LANES, j
         # An odd number of vectors between columns keeps them from sharing cache sets.
         cdef intp column_step = (vectors_for(n) | 1) * LANES
+        cdef intp point_bytes = (d * column_step + OVERREAD) * (4 << is_double)
         cdef const double* weights = <double*>data_of(metric.weights)
         self.owners = [metric]
         space.points = Matrix(NULL, is_double, n, d, 1, column_step)
-        space.points.data = <char*>allocate(self.owners, (d * column_step + OVERREAD) * (4 << is_double))
-        space.rows = <int32_t*>allocate(self.owners, (n + OVERREAD) * sizeof(int32_t))
+        # One allocation, since NumPy asks for huge pages from 4 MiB up.
+        space.points.data = <char*>allocate(self.owners, point_bytes + (n + OVERREAD) * sizeof(int32_t))
+        space.rows = <int32_t*>(space.points.data + point_bytes)
         self.lay_out(by_row)
 
         space.p = metric.p

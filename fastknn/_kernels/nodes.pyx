@@ -55,6 +55,21 @@ cdef inline int64_t ordered_bits(int64_t bits) noexcept nogil:
     return bits ^ (bits >> 63 & INT64_MAX)
 
 
+cdef inline uint32_t shared_cut(const Tree* tree, const int64_t* coordinates) noexcept nogil:
+    """The last cut that sixteen queries all reach. For queries in scan order, that is about half of their way."""
+    cdef const Cut* binary = tree.cuts
+    cdef uint32_t place = 0
+    cdef int above, i
+    while True:
+        above = 0
+        for i in range(LANES):
+            above += coordinates[binary.axis * LANES + i] >= binary.value
+        if above % LANES or binary.sides[above > 0] == place:
+            return place
+        place = binary.sides[above > 0]
+        binary = tree.cuts + place
+
+
 cdef inline void find_homes(
     const Tree* tree, const Matrix* queries, intp start, int count, int64_t* coordinates, int32_t* homes
 ) noexcept nogil:
@@ -62,20 +77,25 @@ cdef inline void find_homes(
     cdef const Cut* cuts = tree.cuts
     cdef const Cut* binary
     cdef uint32_t places[LANES]
-    cdef uint32_t moved = tree.cut_count, place
+    cdef uint32_t place
+    cdef intp moved = tree.cut_count
+    cdef int _
     cdef bint is_upper
     cdef intp j, i
     for j in range(queries.d):
         for i in range(count):
             coordinates[j * count + i] = ordered_bits(double_bits(value_at(queries, start + i, j) + 0.0))
+    place = shared_cut(tree, coordinates) if count > 1 and moved else 0
     for i in range(count):
-        places[i] = homes[i] = 0
+        places[i], homes[i] = place, 0
     while moved:
         moved = 0
         for i in range(count):
-            binary = cuts + places[i]
-            place = binary.sides[(coordinates + i)[<intp>binary.axis * count] >= binary.value]
-            moved |= place ^ places[i]
+            place = places[i]
+            for _ in range(2):
+                binary = cuts + place
+                place = binary.sides[(coordinates + i)[<intp>binary.axis * count] >= binary.value]
+            moved |= cuts + place != binary
             places[i] = place
     for i in range(count if tree.cut_count else 0):
         binary = cuts + places[i]

@@ -106,7 +106,10 @@ cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept no
     search.number = result_number(batch, query)
     search.own_row = -1 if batch.own_rows == NULL else search.number
     search.max_distance = batch.bounds[search.number * batch.bound_step]
-    search_aim(search, &batch.queries, query)
+    if batch.queries.d == 3:  # a constant unrolls the loops
+        search_aim(search, &batch.queries, query, 3)
+    else:
+        search_aim(search, &batch.queries, query, batch.queries.d)
 
 
 cdef inline int write_result(const Batch* batch, Search* search, BlockWriter writer) except -1 nogil:

@@ -72,7 +72,7 @@ cdef inline vi box_keys(
 cdef int visit_pending(Search* search, metric* kind, const coord* points) except -1 nogil:
     cdef intp i
     for i in range(search.pending):
-        if search.tracks_minimum or search.pending_keys[i] <= search.threshold:
+        if search.pending_keys[i] <= search.threshold:
             visit_leaf(search, kind, points, search.pending_starts[i], search.pending_stops[i])
     search.pending = 0
     return 0

@@ -23,10 +23,10 @@
 #define PRIMITIVE static CYTHON_INLINE
 
 #if defined(_MSC_VER)
-PRIMITIVE int first_lane(unsigned mask) { unsigned long lane; _BitScanForward(&lane, mask); return (int)lane; }
+PRIMITIVE int first_lane(uint64_t mask) { unsigned long lane; _BitScanForward64(&lane, mask); return (int)lane; }
 #define prefetch(address) ((void)0)
 #else
-#define first_lane __builtin_ctz
+#define first_lane __builtin_ctzll
 #define prefetch __builtin_prefetch
 #endif
 

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -19,7 +19,7 @@ cdef extern from "simd.h" nogil:
 
     void simd_init()
     void prefetch(const void* address)
-    int first_lane(unsigned mask)
+    int first_lane(uint64_t mask)
     int lane_count(unsigned mask)
     int32_t float_bits(float value)
     float bits_float(int32_t bits)

@@ -2,6 +2,7 @@
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
+    STRETCH = 512
     GROUP = 8  # queries that walk in step
     LARGEST_GROUPED_K = 128
     STACK_CANDIDATES = 256
@@ -36,7 +37,7 @@ cdef int sort_by_home(const Tree* tree, const Batch* batch, intp start, intp cou
         find_homes(tree, &batch.queries, start + first, LANES, coordinates, homes + first)
     for i in range(1, count):
         close += homes[i] >> 4 == homes[i - 1] >> 4
-    cdef bint sorts = 4 * close <= 3 * count
+    cdef bint sorts = 4 * close <= count
     if not sorts:
         for i in range(count):
             visits[i] = Visit(i, homes[i])
@@ -130,17 +131,12 @@ cdef inline int walk_alone(const Batch* batch, Search* search, intp query) excep
     return drain(&search, 1)
 
 
-cdef int walk_sorted(
-    const Batch* batch, Search* searches, intp group_size, intp start, intp count, Visit* visits, BlockWriter writer
+cdef int walk_visits(
+    const Batch* batch, Search* searches, intp group_size, intp start, intp count, const Visit* visits, bint jumps,
+    Forecast* forecast, BlockWriter writer,
 ) except -1 nogil:
-    cdef Forecast forecast = Forecast(0, OCTAVE // 4)
     cdef Search* group[GROUP]
-    cdef bint jumps = True
     cdef intp done = 0, size, i
-    if batch.own_rows != NULL:
-        list_stored(&searches.tree, batch, start, count, visits, searches.coordinates)
-    else:
-        jumps = sort_by_home(&searches.tree, batch, start, count, visits)
     while done < count:
         size = min(group_size, count - done)
         for i in range(size):
@@ -149,10 +145,29 @@ cdef int walk_sorted(
             group[i] = searches + i
             aim(batch, group[i], start + visits[done + i].query)
             group[i].home = visits[done + i].home
-        walk_group(group, size, &forecast if batch.goal == NEAREST and batch.k > 1 else NULL)
+        walk_group(group, size, forecast if batch.goal == NEAREST and batch.k > 1 else NULL)
         for i in range(size):
             write_result(batch, group[i], writer)
         done += size
+    return 0
+
+
+cdef int walk_sorted(
+    const Batch* batch, Search* searches, intp group_size, intp start, intp stop, Visit* visits, BlockWriter writer
+) except -1 nogil:
+    """Take short stretches while the queries prove to be in spatial order; once they do not, sort all the rest."""
+    cdef Forecast forecast = Forecast(0, OCTAVE // 4)
+    cdef intp disordered = 0, count
+    cdef bint jumps = True
+    while start < stop:
+        count = stop - start if disordered > 1 or stop - start < 2 * STRETCH else STRETCH
+        if batch.own_rows != NULL:
+            list_stored(&searches.tree, batch, start, count, visits, searches.coordinates)
+        else:
+            jumps = sort_by_home(&searches.tree, batch, start, count, visits)
+            disordered = disordered + 1 if jumps else 0
+        walk_visits(batch, searches, group_size, start, count, visits, jumps, &forecast, writer)
+        start += count
     return 0
 
 
@@ -183,7 +198,7 @@ cdef int walk_queries(
         if is_sorted:
             resize(&visits, (stop - start) * sizeof(Visit))
             with nogil:
-                walk_sorted(batch, searches, group_size, start, stop - start, visits, writer)
+                walk_sorted(batch, searches, group_size, start, stop, visits, writer)
         elif (stop - start) * batch.k * space.points.d > 64 or batch.goal != NEAREST:
             with nogil:
                 walk_few(batch, searches, start, stop, writer)

@@ -5,6 +5,7 @@ python -m benchmarks.compare --sweep 100 --seed 1               # random cases, 
 """
 
 import argparse
+import itertools
 import math
 import os
 import platform
@@ -16,7 +17,7 @@ from functools import partial
 from importlib.metadata import version
 from typing import NamedTuple
 
-LONGEST_PEER_SECONDS = 4
+LONGEST_PEER_SECONDS = 3
 
 
 class Case(NamedTuple):
@@ -60,7 +61,7 @@ def random_case(rng):
     while True:
         case = Case(
             shape=rng.choice(list(SHAPES)),
-            n=10 ** rng.randint(2, 7),
+            n=10 ** rng.choice([2, 3, 3, 4, 4, 5, 5, 5, 6, 6, 7]),
             d=rng.choice([1, 2, 3, 3, 4, 6, 8, 12, 16, 24, 50, 128, 1000]),
             m=rng.choice([1, 10, 300, 300, 10_000, 10_000, 1_000_000]),
             k=rng.choice([1, 1, 5, 10, 10, 30, 100, 1000, 5000]),
@@ -74,17 +75,21 @@ def random_case(rng):
 
 
 def inputs_of(case):
+    """The points and some batches. One small batch, repeated, would be memorised by the branch predictor."""
     import numpy as np
+    import pandas
 
     from .data import points_and_queries
 
-    arrays = points_and_queries(case.shape, case.n, case.m, case.d, case.dtype)
-    if case.form == "frame":
-        import pandas
-
-        return map(pandas.DataFrame, arrays)
-    convert = {"array": np.asarray, "fortran": np.asfortranarray, "integers": lambda A: (A * 1000).astype(np.int64)}
-    return map(convert[case.form], arrays)
+    count = max(1, min(100, 20_000 // case.m))
+    X, Q = points_and_queries(case.shape, case.n, case.m * count, case.d, case.dtype)
+    convert = {
+        "array": np.ascontiguousarray,
+        "fortran": np.asfortranarray,
+        "frame": pandas.DataFrame,
+        "integers": lambda A: (A * 1000).astype(np.int64),
+    }[case.form]
+    return convert(X), [convert(Q[first::count]) for first in range(count)]
 
 
 def best_seconds(call, budget):
@@ -97,33 +102,36 @@ def best_seconds(call, budget):
     return min(times)
 
 
-def time_library(library, case, X, Q, threads, budget):
+def time_library(library, case, X, batches, threads, budget):
     """The seconds to query a built index, and to build one and query it. None if that would take too long."""
     from .libraries import LIBRARIES
 
     build = partial(LIBRARIES[library], X, case.p, threads)
     search = build()
-    if library != "fastknn" and case.m > 300:
-        sample = max(100, case.m // 100)
-        if best_seconds(partial(search, Q[:sample], case.k), 0.002) * case.m / sample > LONGEST_PEER_SECONDS:
-            return None
-    for _ in range(10 if case.m <= 10 else 0):  # an index may prepare more once it is in use
-        search(Q, case.k)
-    return best_seconds(partial(search, Q, case.k), budget), best_seconds(lambda: build()(Q, case.k), budget)
+    sample = batches[0][: max(30, case.m // 200)]
+    estimate = best_seconds(partial(search, sample, case.k), 0.001) * case.m / len(sample)
+    if library != "fastknn" and estimate > LONGEST_PEER_SECONDS:
+        return None
+    batches = batches[: max(1, int(budget / estimate))]
+    for _ in range(8 if case.m < 8 else 0):  # an index may prepare more once it is in use
+        search(batches[0], case.k)
+    query = best_seconds(lambda: [search(Q, case.k) for Q in batches], budget) / len(batches)
+    turns = itertools.cycle(batches)
+    return query, best_seconds(lambda: build()(next(turns), case.k), budget)
 
 
 def race(case, threads, budget):
     """For the query and for the whole job: fastknn's seconds, the fastest peer, and its seconds."""
     from .libraries import LIBRARIES, SCANS, can_run
 
-    X, Q = inputs_of(case)
-    scans_may_win = case.d > 6 or case.n <= 1000 or case.m <= 10 or case.k * 100 > case.n
+    X, batches = inputs_of(case)
+    scans_may_win = case.p != 3 and (case.d > 6 or case.n <= 1000 or case.m <= 10 or case.k * 100 > case.n)
     times = {
         library: seconds
         for library in LIBRARIES
         if can_run(library, case.d, case.p)
         and (scans_may_win or library not in SCANS)
-        and (seconds := time_library(library, case, X, Q, threads, budget))
+        and (seconds := time_library(library, case, X, batches, threads, budget))
     }
     ours = times.pop("fastknn")
     fastest = [min(times, key=lambda library: times[library][stage]) for stage in (0, 1)] if times else []
@@ -188,7 +196,7 @@ def main():
             print(row(case, results), flush=True)
     if options.sweep:
         print("\nWorst first:")
-        for case in sorted(table, key=lambda case: min(map(ratio, table[case])))[:25]:
+        for case in sorted(table, key=lambda case: min(map(ratio, table[case])))[:20]:
             print(row(case, table[case]))
     means = [statistics.geometric_mean(map(ratio, column)) for column in zip(*table.values(), strict=True)]
     print(f"\nGeometric mean of {len(table)} cases: {means[0]:.1f}x for the query, {means[1]:.1f}x with the build")

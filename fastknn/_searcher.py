@@ -15,7 +15,7 @@ ALWAYS_WALKED = 6000  # coordinates; so few that setting up a scan costs more
 ALWAYS_WORTH_BUILDING = 8  # columns
 CHEAP_TO_BUILD = 1 << 17  # coordinates
 SAMPLE_SHARE = 16  # a wide tree is first tried on one row in this many
-SMALLEST_SAMPLE = 600
+SMALLEST_SAMPLE = 300
 PROBES = 8
 SMALLEST_PROBED_BATCH = 512
 SCANS_BEFORE_CODES = 6  # making the codes costs about this many plain scans
@@ -39,10 +39,10 @@ def _tree_may_pay(points: Array, metric: Metric, workers: int | None) -> bool:
     n, d = points.shape
     if d <= ALWAYS_WORTH_BUILDING or points.size <= CHEAP_TO_BUILD or metric.periods is not None:
         return True
-    if n < 4 * SMALLEST_SAMPLE:
+    if n < 2 * SMALLEST_SAMPLE:
         return False
-    sample = build_tree(points[:: min(n // SMALLEST_SAMPLE, SAMPLE_SHARE)], metric, "auto", None, workers)
-    limit = 0.45 * d * sample.shape[0]
+    sample = build_tree(points[:: min(n // SMALLEST_SAMPLE, SAMPLE_SHARE)], metric, "auto", 16, workers)
+    limit = 0.35 * d * sample.shape[0]
     return engine.Job(sample, None, "nearest", 1).mean_walk_work(PROBES, limit) < limit
 
 

@@ -210,8 +210,16 @@ cdef inline void sift(
         for v in range(vectors):
             sift_rows(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
         return
-    for v in range(vectors):
-        keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
+    if is_plain(kind) or (metric is not Minkowski and search.space.points.d <= 4):
+        for v in range(vectors):
+            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
+    else:  # a vector costs more than a wrong guess at a branch
+        for v in range(vectors):
+            keys[v] = vi_splat(OPEN)
+        v = 0
+        while v < vectors and mask >> v * LANES:
+            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
+            v += 1
     if search.tracks_minimum:
         keep_least(search, keys, vectors, start, mask)
         return

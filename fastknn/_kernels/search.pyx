@@ -25,7 +25,7 @@ cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept no
     return start
 
 
-cdef int visit_long_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
+cdef int visit_any_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
     cdef intp count
     while start < stop:
         count = min(stop - start, <intp>(LEAF_VECTORS * LANES))
@@ -46,8 +46,8 @@ cdef inline int visit_spots(Search* search, metric* kind, const coord* points, i
 
 
 cdef inline int visit_leaf(Search* search, metric* kind, const coord* points, intp start, intp stop) except -1 nogil:
-    if stop - start > LEAF_VECTORS * LANES:
-        return visit_long_leaf(search, kind, points, start, stop)
+    if not is_plain(kind) or stop - start > LEAF_VECTORS * LANES:  # inlining pays only where a leaf is cheap
+        return visit_any_leaf(search, kind, points, start, stop)
     return visit_spots(search, kind, points, start, stop - start)
 
 

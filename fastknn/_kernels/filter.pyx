@@ -176,7 +176,7 @@ cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp st
     cdef Candidates* buffer = &search.candidates
     cdef vi lane_minima = vi_splat(OPEN)
     cdef uint64_t passing = 0
-    cdef int v
+    cdef int v, _
     for v in range(vectors):
         lane_minima = vi_select(mask >> v * LANES & ALL_LANES, vi_min(lane_minima, keys[v]), lane_minima)
     cdef int32_t least = vi_least(lane_minima), threshold = min(search.threshold, threshold_for_key(search, least))
@@ -186,7 +186,7 @@ cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp st
     cdef intp count = buffer.count * (search.least_key <= threshold)  # a clear improvement outdates all before it
     search.threshold, search.least_key = threshold, min(search.least_key, least)
     while True:  # two at a time without a branch, since most leaves give none, one, or a point and its copy
-        for v in range(2):
+        for _ in range(2):
             buffer.keys[count], buffer.spots[count] = least, start + first_lane(passing | 1ULL << 63)
             count += passing != 0
             passing &= passing - 1
@@ -210,16 +210,8 @@ cdef inline void sift(
         for v in range(vectors):
             sift_rows(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
         return
-    if is_plain(kind) or (metric is not Minkowski and search.space.points.d <= 4):
-        for v in range(vectors):
-            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
-    else:  # a vector costs more than a wrong guess at a branch
-        for v in range(vectors):
-            keys[v] = vi_splat(OPEN)
-        v = 0
-        while v < vectors and mask >> v * LANES:
-            keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
-            v += 1
+    for v in range(vectors):
+        keys[v] = keys_of(search, kind, points + start + v * LANES, COLUMNS)
     if search.tracks_minimum:
         keep_least(search, keys, vectors, start, mask)
         return

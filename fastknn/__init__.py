@@ -1,5 +1,8 @@
 """Fast, exact and reproducible k-nearest-neighbour search and classification."""
 
+from importlib import import_module
+from types import ModuleType
+
 from . import _kernels, _resources
 from ._predict import classify, classify_proba, regress
 from ._results import Neighborhoods, Selection, Trace
@@ -22,6 +25,13 @@ __all__ = [
     "select_k",
     "show_config",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """The adapters need other packages, so they load on first use."""
+    if name in ("dask", "plot", "scipy", "sklearn"):
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def show_config() -> None:

@@ -10,7 +10,7 @@ from ._metric import Metric
 from ._results import Array
 from ._threads import SECONDS_PER_THREAD, Progress, run_ranges, threads_for
 
-ALWAYS_A_TREE = 5  # columns
+ALWAYS_A_TREE = 6  # columns
 ALWAYS_WALKED = 6000  # coordinates; so few that setting up a scan costs more
 ALWAYS_WORTH_BUILDING = 8  # columns
 CHEAP_TO_BUILD = 1 << 17  # coordinates

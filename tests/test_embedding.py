@@ -234,6 +234,10 @@ def test_import_needs_numpy_alone(run_python):
     )
 
 
+def test_adapters_load_on_first_use(run_python):
+    assert run_python("print(fastknn.scipy.KDTree([[0]]).n, hasattr(fastknn, 'other'))") == "1 False"
+
+
 def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
     shutil.copytree(Path(fastknn.__file__).parent, tmp_path / "fastknn", ignore=shutil.ignore_patterns("*.so", "*.pyd"))
     done = subprocess.run([sys.executable, "-c", "import fastknn"], cwd=tmp_path, capture_output=True, text=True)

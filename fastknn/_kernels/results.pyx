@@ -127,4 +127,4 @@ cdef inline int write_result(const Batch* batch, Search* search, BlockWriter wri
         batch.counts[number] = search.count
     else:
         writer.add(number, search.heap.items, count, skipped_row)
-    return charge(search.meter, batch.width + 4096)
+    return charge(search.meter, batch.width + 1024)

@@ -1,6 +1,9 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 
+cdef enum:
+    PLAIN_LEAF_WORK = 200  # the plain filters count no work of their own, so it is charged in bulk
+
 
 cdef int record_spots(Candidates* trace, intp start, intp stop) except -1 nogil:
     cdef intp spot
@@ -74,8 +77,9 @@ cdef int visit_pending(Search* search, metric* kind, const coord* points) except
     for i in range(search.pending):
         if search.pending_keys[i] <= search.threshold:
             visit_leaf(search, kind, points, search.pending_starts[i], search.pending_stops[i])
+    cdef intp work = search.pending * PLAIN_LEAF_WORK if is_plain(kind) else 0
     search.pending = 0
-    return 0
+    return charge(search.meter, work)
 
 
 cdef inline int enter(
@@ -124,7 +128,7 @@ cdef int explore(
             inside = search.tree.nodes[child].live & lanes_within(inner, search.threshold)
             enter(search, kind, points, child, inner, inside)
         mask &= ~(1U << lane) & lanes_within(keys, search.threshold)
-    return 0 if is_plain(kind) else charge(search.meter, 0)
+    return charge(search.meter, 4 * PLAIN_LEAF_WORK if is_plain(kind) else 0)
 
 
 cdef inline bint stays_inside(const Search* search, metric* kind, intp number) noexcept nogil:

@@ -2,14 +2,15 @@
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
-    STRETCH = 512
+    STRETCH = 512  # queries
     GROUP = 8  # queries that walk in step
     LARGEST_GROUPED_K = 128
     STACK_CANDIDATES = 256
     GUESSES = 2
     HITS_PER_MISS = 8
 
-cdef int64_t OCTAVE = 1LL << 52, MARGIN_STEP = 1LL << 45
+cdef int64_t OCTAVE = 1LL << 52  # doubles a float64 when added to its bits
+cdef int64_t MARGIN_STEP = OCTAVE // 128
 
 
 cdef struct Visit:
@@ -188,10 +189,10 @@ cdef int walk_queries(
     cdef Meter meter = Meter(0, 0)
     cdef Search searches[GROUP]
     cdef Visit* visits = NULL
-    cdef double stack[4 * (STACK_CANDIDATES + OVERREAD)]  # spares a short call its largest allocation
+    cdef char stack[32 * (STACK_CANDIDATES + OVERREAD)]  # spares a short call its largest allocation
     memset(searches, 0, group_size * sizeof(Search))
     searches[0].trace = trace
-    candidates_place(&searches[0].candidates, <char*>stack, STACK_CANDIDATES)
+    candidates_place(&searches[0].candidates, stack, STACK_CANDIDATES)
     try:
         for i in range(group_size):
             open_for(batch, searches + i, space, tree, &meter)

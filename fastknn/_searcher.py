@@ -17,7 +17,8 @@ CHEAP_TO_BUILD = 1 << 17  # coordinates
 SAMPLE_SHARE = 16  # a wide tree is first tried on one row in this many
 SMALLEST_SAMPLE = 300
 PROBES = 8
-SMALLEST_PROBED_BATCH = 512
+SMALLEST_PROBED_BATCH = 32
+LARGE_BATCH = 512
 SCANS_BEFORE_CODES = 6  # making the codes costs about this many plain scans
 WIDEST_CODES = 16_384  # so that sums of products of bytes fit an int32
 CODE_SAMPLE = 256
@@ -105,15 +106,18 @@ class Searcher:
         return self.n * (self.d + 9) * per_coordinate + survivors * per_survivor
 
     def _walk_seconds(self, job: engine.Job, scan_seconds: float) -> float:
-        """For one query of this job, from sample walks: of its own queries if they are many, else of stored points."""
+        """For one query of this job, from sample walks: of stored points, of its own queries, or of both."""
         per_work = WALK_SECONDS * (1 if self.n * self.d < CACHED_COORDINATES else 1.5) * (1 if self.d < 64 else 0.65)
-        if len(job) >= SMALLEST_PROBED_BATCH:
-            return job.mean_walk_work(min(len(job) // 64, 4 * PROBES), 1.5 * scan_seconds / per_work) * per_work
-        k = 1 << (job.k or 16).bit_length() - 1
-        if k not in self._walk_work:
-            probe = engine.Job(self.index, None, "nearest", k)
-            self._walk_work[k] = probe.mean_walk_work(PROBES if self.n > 1000 else 2, 3 * scan_seconds / per_work)
-        return self._walk_work[k] * per_work
+        if len(job) < LARGE_BATCH:
+            k = 1 << (job.k or 16).bit_length() - 1
+            if k not in self._walk_work:
+                probe = engine.Job(self.index, None, "nearest", k)
+                self._walk_work[k] = probe.mean_walk_work(PROBES if self.n > 1000 else 2, 3 * scan_seconds / per_work)
+            # A walk that loses costs many scans, so a modest batch is sampled only to confirm one.
+            if len(job) < SMALLEST_PROBED_BATCH or self._walk_work[k] * per_work > scan_seconds:
+                return self._walk_work[k] * per_work
+        samples = max(2, min(len(job) // 64, 4 * PROBES))
+        return job.mean_walk_work(samples, 1.5 * scan_seconds / per_work) * per_work
 
     def _codes_for(self, job: engine.Job, workers: int | None) -> engine.Codes | None:
         self._scans += len(job)

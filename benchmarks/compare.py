@@ -102,7 +102,7 @@ def best_seconds(call, budget):
     return min(times)
 
 
-def time_library(library, case, X, batches, threads, budget):
+def measure(library, case, X, batches, threads, budget):
     """The seconds to query a built index, and to build one and query it. None if that would take too long."""
     from .libraries import LIBRARIES
 
@@ -131,7 +131,7 @@ def race(case, threads, budget):
         for library in LIBRARIES
         if can_run(library, case.d, case.p)
         and (scans_may_win or library not in SCANS)
-        and (seconds := time_library(library, case, X, batches, threads, budget))
+        and (seconds := measure(library, case, X, batches, threads, budget))
     }
     ours = times.pop("fastknn")
     fastest = [min(times, key=lambda library: times[library][stage]) for stage in (0, 1)] if times else []

@@ -16,6 +16,9 @@
 #include <intrin.h>
 #define CYTHON_INLINE __forceinline
 #define UNROLLED
+#elif defined(__SANITIZE_ADDRESS__) /* inlining the checks too would take many minutes to compile */
+#define CYTHON_INLINE inline
+#define UNROLLED
 #else
 #define CYTHON_INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")

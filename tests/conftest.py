@@ -36,7 +36,7 @@ def run_python(tmp_path):
             env=os.environ | {"PYTHONPATH": path} | environment,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=3000,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()

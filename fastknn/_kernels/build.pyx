@@ -78,7 +78,7 @@ cdef inline coord next_above(coord value) noexcept nogil:
         return nextafter(value, INFINITY)
 
 
-cdef coord median(Builder* builder, const coord* values, intp count) noexcept nogil:
+cdef coord median(Builder* builder, const coord* values, intp count) except? -1 nogil:
     """The upper median, by quickselect on a copy in the second half of the scratch."""
     cdef coord* scratch = <coord*>builder.scratch
     cdef coord* rest = scratch + count + OVERREAD
@@ -87,6 +87,7 @@ cdef coord median(Builder* builder, const coord* values, intp count) noexcept no
     cdef coord pivot
     memcpy(rest, values, count * sizeof(coord))
     while True:
+        charge(&builder.meter, 2 * count)
         pivot = pick_pivot(rest, count, &seed)
         below = mark_below(rest, count, pivot, builder.marks)
         if rank < below:

@@ -10,7 +10,7 @@ cdef enum:
     CACHE_LINE = 64
     OVERREAD = 4 * LANES  # elements that a vector loop may touch past the end of its range
     ALL_LANES = 0xFFFF
-    CHECKPOINT_WORK = 50_000_000  # coordinates visited between checkpoints: a few tens of milliseconds
+    CHECKPOINT_WORK = 20_000_000  # coordinates visited between checkpoints: a few tens of milliseconds
 
 
 cdef struct Matrix:

@@ -12,7 +12,7 @@ from ._searcher import Searcher
 from ._threads import progress_bar, run_tasks, threads_for
 
 BYTES_PER_HIT = 28  # at peak: 12 in a block and 16 in the result
-UNCOUNTED_HITS = 1 << 25  # a result that heads past this is counted before it is stored
+HEADROOM = 4  # a result that seems to need over a quarter of the memory is counted before it is stored
 QUERIES_PER_CHECK = 1024
 
 
@@ -29,8 +29,10 @@ class _SmallResult(list[Block]):
         with self.lock:
             self.queries += len(block.queries)
             self.hits += len(block.rows)
-            if self.hits * self.query_count > UNCOUNTED_HITS * self.queries:
-                raise _Large
+            try:
+                require_memory(HEADROOM * BYTES_PER_HIT * self.hits * self.query_count // self.queries, "the result")
+            except MemoryError:
+                raise _Large from None
             self.append(block)
 
 

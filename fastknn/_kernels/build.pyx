@@ -78,7 +78,7 @@ cdef inline coord next_above(coord value) noexcept nogil:
         return nextafter(value, INFINITY)
 
 
-cdef coord median(Builder* builder, const coord* values, intp count) except? -1 nogil:
+cdef double median(Builder* builder, const coord* values, intp count) except? -1 nogil:
     """The upper median, by quickselect on a copy in the second half of the scratch."""
     cdef coord* scratch = <coord*>builder.scratch
     cdef coord* rest = scratch + count + OVERREAD

@@ -19,7 +19,7 @@ def seconds(X, Q, k, algorithm):
     if algorithm == "kd_tree" and (estimate := best_seconds(partial(search, Q[:40]), 1e-3) * len(Q) / 40) > 1:
         return estimate, estimate
     search(Q)
-    return best_seconds(partial(search, Q), 0.06), best_seconds(lambda: build().query(Q, k, workers=1), 0.06)
+    return best_seconds(partial(search, Q), 0.03), best_seconds(lambda: build().query(Q, k, workers=1), 0.06)
 
 
 def main():

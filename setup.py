@@ -8,7 +8,7 @@ import numpy
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-KERNELS = Path("fastknn/_kernels")
+KERNELS = Path("src/fastknn/_kernels")
 PLATFORM = sysconfig.get_platform()
 MSVC = PLATFORM.startswith("win")
 CHECKED = bool(os.environ.get("FASTKNN_CHECKED"))

@@ -249,3 +249,24 @@ class Adapters(_OnOneTree):
 
     def time_dask_query(self):
         self.shards.query(self.Q, 10)[1].compute(scheduler="synchronous")
+
+
+class Frames:
+    params = (["float64", "Int64", "Float64", "double[pyarrow]"],)
+    param_names = ("dtype",)
+
+    def setup(self, dtype):
+        import pandas as pd
+
+        self.frame = pd.DataFrame(np.random.default_rng(0).integers(0, 1000, (100_000, 20))).astype(dtype)
+
+    def time_build(self, dtype):
+        fastknn.build(self.frame, algorithm="brute")
+
+
+class Earth:
+    def setup(self):
+        self.X, self.Q = (180 * A - 90 for A in points_and_queries("uniform", 200_000, 50_000, 2))
+
+    def time_build_and_query(self):
+        fastknn.build(self.X, metric="earth").query(self.Q)

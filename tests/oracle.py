@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 from numpy.testing import assert_array_equal
 
+RADII = {"haversine": 1, "earth": 6_371_008.8}
 POWERS = {"manhattan": 1, "chebyshev": math.inf}
 # NumPy's own versions of these may differ from the C library's in the last bit.
 power, sin, cos, atan2 = (np.vectorize(f, otypes=[float]) for f in (math.pow, math.sin, math.cos, math.atan2))
@@ -39,27 +40,34 @@ def norms(gaps, p, weights):
 
 
 def unit_vectors(points, metric):
-    if metric == "haversine":
+    if metric == "earth":
+        meridians = np.array([math.remainder(degrees, 360) for degrees in points[:, 1]])
+        points = np.c_[points[:, 0], np.where(meridians == -180, 180, meridians)] * (math.pi / 180)
+    if metric in RADII:
         latitude, longitude = points.T
         return np.c_[cos(latitude) * cos(longitude), cos(latitude) * sin(longitude), sin(latitude)]
     points = points / np.abs(points).max(axis=1, keepdims=True)
     return points / np.sqrt(column_sum(points**2))[:, None]
 
 
+def wrapped(points, periods):
+    stays = (np.abs(points) < periods) & ((points >= 0) | (2 * periods < np.inf))
+    return np.where(stays | (periods == np.inf), points, points % periods % periods)
+
+
 @np.errstate(all="ignore")
 def all_distances(X, Q, metric="minkowski", p=None, feature_weights=None, boxsize=None, **_layout):
     """The (m, n) reported distances."""
     X, Q = np.asarray(X, np.float64), np.asarray(Q, np.float64)
-    if metric in ("cosine", "haversine"):
+    if metric in ("cosine", *RADII):
         u, v = unit_vectors(X, metric), unit_vectors(Q, metric)[:, None]
         if metric == "cosine":
             return column_sum((u - v) ** 2) / 2
-        return 2 * atan2(norms(np.abs(u - v), 2, np.ones(3)), np.sqrt(column_sum((u + v) ** 2)))
+        return RADII[metric] * (2 * atan2(norms(np.abs(u - v), 2, np.ones(3)), np.sqrt(column_sum((u + v) ** 2))))
     periods = np.full(X.shape[1], boxsize if boxsize is not None else 0, float)
     periods[periods == 0] = np.inf
-    X, Q = (np.where(periods < np.inf, A % periods % periods, A) for A in (X, Q))
-    gaps = np.abs(X - Q[:, None])
-    gaps = np.fmin(gaps, periods - gaps)
+    gaps = np.abs(wrapped(X, periods) - wrapped(Q, periods)[:, None])
+    gaps = np.fmin(gaps, np.fmin(np.abs(gaps - periods), periods - (gaps - periods)))
     weights = np.ones(X.shape[1]) if feature_weights is None else np.asarray(feature_weights, float)
     return norms(gaps[..., weights > 0], p or POWERS.get(metric, 2), weights[weights > 0])
 

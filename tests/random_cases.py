@@ -21,6 +21,7 @@ METRICS = [
     {"p": 2000},
     {"metric": "cosine"},
     {"metric": "haversine"},
+    {"metric": "earth"},
 ]
 
 
@@ -55,7 +56,7 @@ def draw(rng, metric, dtype, shape=None):
     """Points, queries and build options."""
     options = dict(metric)
     on_sphere = "metric" in options
-    d = 2 if metric.get("metric") == "haversine" else int(rng.choice([1, 2, 2, 3, 3, 3, 4, 7, 8, 16, 17, 33, 70]))
+    d = 2 if metric.get("metric") in oracle.RADII else int(rng.choice([1, 2, 2, 3, 3, 3, 4, 7, 8, 16, 17, 33, 70]))
     n, m = int(rng.choice([1, 2, 17, 33, 100, 400, 1500])), int(rng.choice([1, 3, 9, 70]))
     if n * m * d > (20_000 if options.get("p", 2) not in (1, 2, np.inf) else 400_000):
         m = min(m, 7)
@@ -77,7 +78,9 @@ def draw(rng, metric, dtype, shape=None):
         if metric.get("metric") == "cosine":
             A[~A.any(axis=1)] = 1
         if metric.get("metric") == "haversine":
-            A[:, 0] = np.clip(A[:, 0], -np.pi / 2, np.pi / 2)
+            A[:] = np.clip(A, [-np.pi / 2, -2 * np.pi], [np.pi / 2, 2 * np.pi])
+        if metric.get("metric") == "earth":
+            A[:, 0] = np.clip(A[:, 0], -90, 90)
     if not on_sphere and rng.random() < 0.3:
         weights = rng.choice([1.0] if options.get("p") == np.inf else [1, 2, 0.3, 10.0 ** rng.integers(-40, 40)], d)
         options["feature_weights"] = weights * ((rng.random(d) < 0.7) | (np.arange(d) == rng.integers(d)))

@@ -4,14 +4,18 @@ from collections import Counter
 
 import dask
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from distributed.utils_test import captured_logger
 from numpy.testing import assert_array_equal
 
 import fastknn
 import fastknn.dask
+from fastknn._storage import Stored
 
 CHUNKS = (70, 0, 3, 1, 126, 0)
 
@@ -60,7 +64,7 @@ def test_shapes_and_unknown_chunks(shape, tied, client, rng):
 
 def test_one_tree_is_one_node_of_the_graph(tied):
     distances, _ = fastknn.dask.build(tied[0]).query(da.from_array(tied[1], (5, 2)))
-    assert Counter(b"KDTree" in pickle.dumps(task) for task in dict(distances.dask).values())[True] == 1
+    assert Counter(b"Stored" in pickle.dumps(task) for task in dict(distances.dask).values())[True] == 1
 
 
 def test_errors_name_the_chunk(client):
@@ -85,3 +89,40 @@ def test_a_worker_dies_mid_job(tied, client, tmp_path):
     indices = fastknn.dask.build(da.from_array(X, (CHUNKS, 2))).query(queries, 5)[1].compute()
     assert marker.exists()
     assert_array_equal(indices, fastknn.build(X).query(Q, 5)[1])
+
+
+def test_frames_are_read_as_one_tree_reads_them(client):
+    frame = pd.DataFrame({"x": [0.5, 0.5, 0.5], "id": [2**60, 2**60 + 1, 2**60 + 2]})
+    lazy, clean = dd.from_pandas(frame, 2), frame.assign(id=[0, 1, 2])
+    for X, Q in (lazy, clean), (clean, lazy):
+        with pytest.raises(ValueError, match="cannot hold exactly"):
+            fastknn.dask.build(X).query(Q)[0].compute()
+    tree = fastknn.dask.build(dd.from_pandas(clean, 2))
+    with pytest.raises(ValueError, match="columns"):
+        tree.query(dd.from_pandas(clean[["id", "x"]], 2))
+    y = dd.from_pandas(pd.Series([2**53 + 1, 2**53, None], dtype="Int64"), 1)
+    assert fastknn.dask.classify(tree, y, clean[:2], 1).compute().tolist() == [2**53 + 1, 2**53]
+
+
+def test_earth_and_named_weights(client, rng):
+    frame = pd.DataFrame(rng.uniform(-90, 90, (50, 2)), columns=["lat", "lon"])
+    for options in {"metric": "earth"}, {"feature_weights": {"lon": 1, "lat": 0}}:
+        found = fastknn.dask.build(dd.from_pandas(frame, 3), **options).query(frame, 3)
+        oracle.assert_same(dask.compute(*found), fastknn.build(frame, **options).query(frame, 3))
+
+
+def test_a_tree_works_before_and_after_persist(tied, client):
+    X, Q = tied
+    tree = fastknn.dask.build(da.from_array(X, (CHUNKS, 2)))
+    with captured_logger("distributed.scheduler") as log:
+        before = tree.query(Q, 3)[1].persist()
+        kept = tree.persist()
+        for found in (before, kept.query(Q, 3)[1], tree.query(Q, 3)[1]):
+            assert_array_equal(found.compute(), fastknn.build(X).query(Q, 3)[1])
+    assert "run_spec" not in log.getvalue()
+
+
+def test_unpickling_the_graph_builds_nothing(tied, monkeypatch):
+    graph = pickle.dumps(dict(fastknn.dask.build(tied[0]).query(tied[1])[0].dask))
+    monkeypatch.setattr(Stored, "build", None)
+    assert pickle.loads(graph)

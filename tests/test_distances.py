@@ -4,6 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import oracle
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import col
@@ -25,7 +26,7 @@ def test_minkowski_equals_scipy(options, algorithm, rng):
 
 
 def test_cosine_and_haversine_equal_their_references(algorithm, rng):
-    X, Q = rng.uniform(-1.5, 1.5, (2, 100, 2)) * [1, 5]
+    X, Q = rng.uniform(-1.5, 1.5, (2, 100, 2)) * [1, 4]
     for metric, table in ("cosine", cdist(Q, X, "cosine")), ("haversine", haversine_distances(Q, X)):
         assert_allclose(
             fastknn.build(X, metric=metric, algorithm=algorithm).query(Q, 100)[0], np.sort(table), atol=1e-12
@@ -110,9 +111,44 @@ def test_great_circles_from_a_centimetre_to_the_antipode():
     assert np.pi - almost == pytest.approx(centimetre, rel=1e-5)
 
 
-def test_a_float32_pole_and_any_longitude():
-    tree = fastknn.build(np.array([[np.pi / 2, 0], [0, 100]], np.float32), metric="haversine")
-    assert_allclose(tree.query([[np.pi / 2, 1], [0, 100 - 32 * np.pi]])[0], 0, atol=1e-7)
+def test_a_float32_pole_and_full_turn():
+    tree = fastknn.build(np.array([[np.pi / 2, 0], [0, 2 * np.pi]], np.float32), metric="haversine")
+    assert_allclose(tree.query([[np.pi / 2, 1], [0, -2 * np.pi]])[0], 0, atol=2e-7)
+
+
+def test_earth_takes_degrees_and_gives_metres(algorithm, rng):
+    X, Q = rng.uniform(-90, 90, (2, 100, 2)) * [1, 2]
+    distances, _ = fastknn.build(X, metric="earth", algorithm=algorithm).query(Q, 100)
+    assert_allclose(distances, 6_371_008.8 * np.sort(haversine_distances(np.radians(Q), np.radians(X))), rtol=1e-9)
+
+
+def test_every_spelling_of_a_meridian_is_one_place():
+    tree = fastknn.build([[10, 180], [10, -180], [10, 540], [20, 350]], metric="earth")
+    assert tree.count_radius([[10, -540], [20, -10]], 0).tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("metric", "places", "message"),
+    [
+        ("haversine", [[1.30, 103.80], [1.35, 103.99]], "longitude.*earth.* row 0"),
+        ("haversine", [[0, 0], [0, -6.3]], "longitude.* row 1"),
+        ("earth", [[0, 0], [103.8, 1.3]], "latitude.* row 1"),
+        *[
+            (metric, pd.DataFrame({name: [0.1], "lat": [0.2]}), "a longitude")
+            for metric in ("haversine", "earth")
+            for name in ("lon", "Longitude", "pickup_lng", "decimalLongitude", "LONG")
+        ],
+    ],
+)
+def test_places_that_are_mixed_up(metric, places, message):
+    with pytest.raises(ValueError, match=message):
+        fastknn.build(places, metric=metric)
+    with pytest.raises(ValueError, match=message):
+        fastknn.build([[0, 0]], metric=metric).query(places)
+
+
+def test_a_name_that_only_contains_lon_is_no_longitude():
+    assert fastknn.build(pd.DataFrame({"london_lat": [51.5], "london_lon": [0]}), metric="earth").n == 1
 
 
 def test_cosine_of_multiples_is_zero():
@@ -123,8 +159,15 @@ def test_cosine_of_multiples_is_zero():
 
 def test_points_outside_a_box_are_wrapped(algorithm):
     tree = fastknn.build(col(np.mod(-1e-20, 1), -1e-20, 2.25, -0.125), boxsize=1, algorithm=algorithm)
-    assert tree.query([3], 4)[0].tolist() == [0, 0, 0.125, 0.25]
+    assert tree.query([3], 4)[0].tolist() == [0, 1e-20, 0.125, 0.25]
     assert tree.data[2, 0] == 2.25
+
+
+def test_wrapping_rounds_nothing(algorithm, rng):
+    assert fastknn.build([[-0.3], [-0.2]], boxsize=10, algorithm=algorithm).query_pairs(0.1).tolist() == [[0, 1]]
+    for low in (-9, -2, 5):
+        X, Q = low + 4 * rng.random((2, 300, 3))
+        oracle.assert_same(fastknn.build(X, boxsize=10, algorithm=algorithm).query(Q, 9), fastknn.build(X).query(Q, 9))
 
 
 def test_each_point_once_when_the_radius_passes_half_the_box(algorithm, rng):

@@ -31,7 +31,7 @@ def test_pages(page, tmp_path, monkeypatch):
     run_examples("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), page.name, {})
 
 
-@pytest.mark.parametrize("name", ["_predict", "_select", "scipy", "sklearn"])
+@pytest.mark.parametrize("name", ["_learn.predict", "_learn.select", "scipy", "sklearn"])
 def test_module_docstrings(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"fastknn.{name}"))
     assert attempted

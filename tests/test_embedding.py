@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastknn
-from fastknn import _resources, _threads
+from fastknn._runtime import limits, threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")
 unsanitized = pytest.mark.skipif("ASAN_OPTIONS" in os.environ, reason="AddressSanitizer needs the address space")
@@ -84,7 +84,7 @@ def test_an_error_on_a_helper_thread_reaches_the_caller():
             raise KeyError("from a helper")
 
     with pytest.raises(KeyError, match="from a helper"):
-        _threads.run_tasks(task, range(10), 2)
+        threads.run_tasks(task, range(10), 2)
 
 
 def test_a_failed_thread_start_reaches_the_caller(monkeypatch, rng):
@@ -132,6 +132,12 @@ def test_one_allowed_core_means_one_thread(run_python):
             1,
             8192,
         ),
+        (
+            "3:memory:/",
+            {"memory/memory.limit_in_bytes": str(2**62), "memory/memory.stat": "rss 1\nhierarchical_memory_limit 512"},
+            64,
+            512,
+        ),
         ("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64, None),
     ],
 )
@@ -139,13 +145,77 @@ def test_container_limits(membership, files, cores, memory, tmp_path, monkeypatc
     for name, content in {"membership": membership, **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content + "\n")
-    monkeypatch.setattr(_resources, "CGROUP_ROOT", tmp_path)
-    monkeypatch.setattr(_resources, "CGROUP_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(_resources, "_core_quota", _resources._core_quota.__wrapped__)
+    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(limits, "CGROUP_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits, "_core_quota", limits._core_quota.__wrapped__)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setenv("OMP_NUM_THREADS", "2,1")
-    assert [_resources.thread_count(workers) for workers in (-1, None, 100)] == [cores, min(cores, 2), 100]
-    assert _resources.memory_limit.__wrapped__() == (memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    assert [limits.thread_count(workers) for workers in (-1, None, 100)] == [cores, min(cores, 2), 100]
+    assert limits.memory_limit.__wrapped__() == (memory or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+
+
+def test_unreadable_limits_are_no_limits(monkeypatch):
+    def deny(path):
+        raise PermissionError(path)
+
+    monkeypatch.setattr(Path, "read_bytes", deny)
+    assert limits._core_quota.__wrapped__() == np.inf
+    assert limits.memory_limit.__wrapped__() > 2**28
+
+
+@pytest.mark.parametrize("victim", ["Q", "X"])
+def test_another_thread_spoils_the_input(victim, run_python):
+    """Any result or an error will do, but no crash."""
+    printed = run_python(f"""
+        import contextlib, threading
+        rng = np.random.default_rng(0)
+        X, y = rng.random((5000, 20)), rng.integers(0, 3, 5000)
+        tree = fastknn.build(X)
+        for turn in range(24):
+            {victim} = rng.random((5000, 20))
+            spoiler = threading.Timer(turn * 2e-4, {victim}.fill, [[np.nan, np.inf][turn % 2]])
+            spoiler.start()
+            with contextlib.suppress(ValueError):
+                if "{victim}" == "X":
+                    fastknn.build(X, algorithm="kd_tree").query_self(3)
+                else:
+                    [fastknn.classify, fastknn.regress, fastknn.classify_proba][turn % 3](tree, y, Q, 10)
+            spoiler.join()
+        print("survived")
+    """)
+    assert printed == "survived"
+
+
+@linux
+@pytest.mark.parametrize("search", ["query_radius(X[0], 100)", "query(X[0], len(X))"])
+def test_one_huge_query_keeps_checking_for_signals(search, run_python):
+    """A timer that fires all along is handled once for each check."""
+    printed = run_python(f"""
+        import signal
+        X, checks = np.random.default_rng(0).random((200_000, 60), np.float32), []
+        tree = fastknn.build(X, p=2.5, algorithm="kd_tree")
+        signal.signal(signal.SIGALRM, lambda *_: checks.append(1))
+        signal.setitimer(signal.ITIMER_REAL, 2e-4, 2e-4)
+        tree.{search}
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        print(len(checks))
+    """)
+    assert int(printed) >= 10
+
+
+def test_the_size_counts_what_a_scan_adds(rng):
+    X = rng.random((4000, 64), np.float32)
+    tree = fastknn.build(X, algorithm="brute")
+    before = sys.getsizeof(tree)
+    tree.query(X[:100])
+    assert sys.getsizeof(tree) >= before + X.size
+
+
+def test_init_again_forgets_the_old_points():
+    tree = fastknn.build([[0.0, 0.0], [1.0, 1.0]], algorithm="kd_tree")
+    assert (tree.query(np.ones(2))[1], len(tree.data), len(tree.splits())) == (1, 2, 0)
+    tree.__init__([[1, 1], [1, 0], [0, 1]], metric="cosine")
+    assert (tree.query(np.array([5.0, 0.0]))[1], len(tree.data)) == (1, 3)
 
 
 @linux
@@ -195,7 +265,7 @@ def test_rows_times_k_past_2_to_the_31():
         np.frombuffer(mmap.mmap(-1, m * k * 8, mmap.MAP_PRIVATE | 0x4000), dtype).reshape(m, k)  # MAP_NORESERVE
         for dtype in (np.float64, np.intp)
     )
-    job = tree._searcher.job(np.zeros((m, 1)), "nearest", k)
+    job = tree._table.searcher.job(np.zeros((m, 1)), "nearest", k)
     job.write_to(indices, distances)
     job.run(fastknn._kernels.engine.PLAN_WALK, m - 128, m - 1)
     job.run(fastknn._kernels.engine.PLAN_PLAIN_SCAN, m - 1, m)
@@ -219,12 +289,12 @@ def test_rows_times_k_past_2_to_the_31():
 )
 def test_progress_bars(call, capsys, rng):
     X = rng.random((700, 2))
-    tree, threads = fastknn.build(X), threading.active_count()
+    tree, running = fastknn.build(X), threading.active_count()
     call(tree, X)
     assert not capsys.readouterr().err
     call(tree, X, progress=True)
     assert "700/700" in capsys.readouterr().err
-    assert threading.active_count() == threads
+    assert threading.active_count() == running
 
 
 def test_import_needs_numpy_alone(run_python):

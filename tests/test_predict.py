@@ -196,3 +196,11 @@ def test_large_integer_targets_and_radii_are_rounded(form):
 def test_a_missing_label_beside_bytes():
     with pytest.raises(ValueError, match="missing label in row 1"):
         fastknn.classify(fastknn.build(col(0, 1)), [b"a", np.nan], [1], 1)
+
+
+@weights
+@ties
+@pytest.mark.parametrize("target", [np.finfo(float).max, -np.finfo(float).max, 0.1, 5e-324])
+def test_the_mean_of_equal_targets_is_that_target(target, weights, ties, rng):
+    tree, Q = fastknn.build(rng.integers(0, 9, (40, 1))), 9 * rng.random((200, 1))
+    assert_array_equal(fastknn.regress(tree, np.full(40, target), Q, 7, weights=weights, ties=ties), target)

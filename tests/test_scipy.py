@@ -90,3 +90,15 @@ def test_loose_arguments_that_scipy_takes():
     X = (np.arange(5) * 10**9 + 1_700_000_000_000_000_001)[:, None]
     assert KDTree(X).query(X[3, 0], k=[1.0], p=np.array(1.0))[1] == [3]
     assert KDTree(X).query(X[:1], k=2.0)[1].tolist() == [[0, 1]]
+
+
+def test_input_is_converted_as_scipy_converts_it():
+    text = [("48.1", "11.5"), ("48.3", "10.9")]
+    assert KDTree(text).query((48.2, 11)) == spatial.KDTree(text).query((48.2, 11))
+    assert KDTree([[2**53 + 1], [0]]).query(["1"]) == (1, 1)
+
+
+@pytest.mark.parametrize("name", ["n", "m", "data", "leafsize", "boxsize", "mins", "maxes", "size", "indices"])
+def test_attributes_are_read_only(name):
+    with pytest.raises(AttributeError):
+        setattr(KDTree([[0]]), name, 1)

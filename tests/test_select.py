@@ -1,3 +1,4 @@
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -98,3 +99,22 @@ def test_the_best_k_does_not_depend_on_the_size_of_the_targets(rng):
         assert fastknn.select_k(fastknn.build(X), y * scale, scoring=scoring).k == plain.k > 1
     with_giants = fastknn.select_k(fastknn.build(np.r_[X, X + 9]), np.r_[y, np.full(200, 2.0**90)], scoring=scoring)
     assert_allclose(with_giants.scores, plain.scores / 2, rtol=1e-14)
+
+
+def test_equal_scores_compare_equal():
+    X, y = np.random.default_rng(6).random((30, 1)), np.arange(30) % 3
+    balanced, plain = (fastknn.select_k(fastknn.build(X), y, scoring=s) for s in ("balanced_accuracy", "accuracy"))
+    assert balanced.k == 1
+    assert_array_equal(balanced.scores, plain.scores)
+
+
+def test_a_constant_target_scores_alike_for_every_k(rng):
+    tree = fastknn.build(rng.random((40, 1)))
+    selection = fastknn.select_k(tree, np.full(40, 0.1), scoring="neg_mean_squared_error", weights="distance")
+    assert (selection.k, selection.scores.any()) == (1, False)
+
+
+@pytest.mark.parametrize("ks", [range(1, 10**15), range(10**15, 0, -1), itertools.count(1)], ids=str)
+def test_too_many_ks_are_refused_without_being_listed(ks):
+    with pytest.raises(ValueError, match="more than the 2 rows"):
+        fastknn.select_k(fastknn.build(col(0, 1, 9)), [0, 0, 1], ks)

@@ -141,3 +141,37 @@ def test_groups_are_left_out_whole_by_default(rng):
 def test_nanosecond_timestamps_are_rounded():
     X = (np.arange(5) * 10**9 + 1_700_000_000_000_000_001)[:, None]
     assert_array_equal(ours.KNeighborsClassifier(1).fit(X, range(5)).predict(X), range(5))
+
+
+def test_masked_entries_are_refused(data):
+    X, y, Q = data
+    for model in (ours.KNeighborsClassifier(), ours.KNeighborsRegressor()):
+        for arguments in (np.ma.masked_less(X, 0.1), y), (X, np.ma.masked_equal(y, 1)):
+            with pytest.raises(ValueError, match="masked"):
+                model.fit(*arguments)
+        with pytest.raises(ValueError, match="masked"):
+            model.fit(X, y).predict(list(np.ma.masked_less(Q, 0.1)))
+
+
+@pytest.mark.filterwarnings("ignore:divide by zero")
+@pytest.mark.parametrize("weights", [lambda d: 1 / d, lambda d: d * np.nan, lambda d: 0 * d])
+def test_weights_that_would_give_nan_are_refused(weights, data):
+    X, y, _ = data
+    for predict in (
+        ours.KNeighborsRegressor(weights=weights).fit(X, y).predict,
+        ours.KNeighborsClassifier(weights=weights).fit(X, y).predict_proba,
+    ):
+        with pytest.raises(ValueError, match="weights"):
+            predict(X)
+
+
+def test_weights_are_matched_by_name():
+    frame = pd.DataFrame({"a": [0, 9], "b": [9, 0]})
+    model = ours.NearestNeighbors(metric_params={"w": pd.Series({"b": 1, "a": 0})}).fit(frame)
+    assert model.kneighbors(frame[:1] * 0, 1)[1] == 1
+
+
+@pytest.mark.parametrize("places", [[[1.3, 103.8]], pd.DataFrame({"lon": [0.1], "lat": [0.2]})])
+def test_mixed_up_places_are_refused(places):
+    with pytest.raises(ValueError, match="longitude"):
+        ours.NearestNeighbors(metric="haversine").fit(places)

@@ -3,6 +3,7 @@ import json
 import os
 import pickle
 import signal
+import stat
 from pathlib import Path
 
 import joblib
@@ -11,7 +12,8 @@ import oracle
 import pandas as pd
 import pytest
 from damaged_files import count_refusals
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from released import RELEASED
 
 import fastknn
 
@@ -38,6 +40,7 @@ def through_joblib(tree, path):
         {"p": np.inf, "feature_weights": [0, 1]},
         {"boxsize": [0.5, np.inf], "split": "cycle", "leaf_size": np.int8(3)},
         {"metric": "haversine", "algorithm": "brute"},
+        {"metric": "earth"},
     ],
     ids=str,
 )
@@ -70,6 +73,48 @@ def test_format_version_1_opens(load):
     assert "split='cycle', leaf_size=1" in repr(tree)
     with pytest.raises(ValueError, match="columns"):
         tree.query(pd.DataFrame({"y": [0], "x": [0]}))
+
+
+@pytest.mark.parametrize("name", RELEASED)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_what_version_0_1_stored_answers_as_it_did(name):
+    stored = pickle.loads((DATA / "release-0.1" / f"{name}.pickle").read_bytes())
+    expected = json.loads((DATA / "release-0.1" / "answers.json").read_text())[name]
+    for copied in (stored, pickle.loads(pickle.dumps(stored))):
+        assert_allclose(RELEASED[name].ask(copied), expected, rtol=1e-15)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_only_a_regular_file_is_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    (tmp_path / "link").symlink_to("pipe")
+    for path in (tmp_path / "pipe", tmp_path / "link", tmp_path):
+        with pytest.raises(OSError, match="regular file"):
+            fastknn.build([[1]]).save(path)
+    assert (tmp_path / "pipe").is_fifo()
+    assert sorted(os.listdir(tmp_path)) == ["link", "pipe"]
+
+
+def test_a_read_only_file_is_kept(tmp_path):
+    path = tmp_path / "tree"
+    path.write_text("precious")
+    path.chmod(0o444)
+    with pytest.raises(PermissionError):
+        fastknn.build([[1]]).save(path)
+    assert path.read_text() == "precious"
+
+
+@pytest.mark.skipif(not hasattr(os, "chown"), reason="needs file owners")
+def test_a_replaced_file_keeps_its_owner_and_mode(tmp_path):
+    path, owner = tmp_path / "tree", (os.geteuid() or 1234, os.getegid() or 1234)
+    path.touch(0o600)
+    os.chown(path, *owner)
+    os.utime(path, (0, 0))
+    fastknn.build([[1]]).save(path)
+    status = path.stat()
+    assert (status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode)) == (*owner, 0o600)
+    assert status.st_mtime > 0
+    assert fastknn.load(path).n == 1
 
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):

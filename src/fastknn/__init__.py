@@ -3,10 +3,11 @@
 from importlib import import_module
 from types import ModuleType
 
-from . import _kernels, _resources
-from ._predict import classify, classify_proba, regress
+from . import _kernels
+from ._learn.predict import classify, classify_proba, regress
+from ._learn.select import select_k
 from ._results import Neighborhoods, Selection, Trace
-from ._select import select_k
+from ._runtime.limits import thread_count as _thread_count
 from ._tree import KDTree, build, load, query
 
 __version__ = "0.1.0"
@@ -38,4 +39,4 @@ def show_config() -> None:
     """Print the version, the instruction set in use and the default thread count."""
     print(f"fastknn {__version__}")
     print(f"instruction set: {_kernels.ISA}")
-    print(f"default threads: {_resources.thread_count(None)}")
+    print(f"default threads: {_thread_count(None)}")

@@ -2,9 +2,11 @@
 
 import math
 import operator
+import threading
 import uuid
 from collections.abc import Callable
 from functools import partial
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import dask
@@ -12,17 +14,51 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from ._inputs import as_array, as_integer, column_names, require_columns
+from ._index import Table, in_query_order, make_table
+from ._inputs.arrays import as_reals
+from ._inputs.containers import column_keys
+from ._inputs.labels import as_label_columns, as_targets, encode, label_array
+from ._inputs.options import as_integer
+from ._inputs.points import as_points, require_table_shape, require_width
 from ._kernels import ragged
-from ._labels import as_labels, as_targets, encode
-from ._predict import make_rule, means, winners
-from ._ranges import in_query_order
+from ._learn.predict import make_rule, means, winners
 from ._results import Array, Block
-from ._tree import KDTree
+from ._storage import Stored
 
 __all__ = ["DaskTree", "build", "classify", "query", "regress"]
 
 _NEIGHBOURS_PER_CHUNK = 1 << 20  # when queries arrive as one array
+
+_Chunks = list[tuple[int, int, Delayed]]  # the start, stop and contents of each range of rows
+
+
+class _Shard:
+    """A table that travels as its points, and is built again by the first task that needs it.
+
+    A tree would build while it is unpickled, which the scheduler and the workers do on their event loops.
+    """
+
+    def __init__(self, source: Table | Stored) -> None:
+        self._source, self._lock = source, threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Shard, (Stored.of(self._source) if isinstance(self._source, Table) else self._source,)
+
+    def __sizeof__(self) -> int:
+        return self._source.nbytes if isinstance(self._source, Table) else self._source.points.nbytes
+
+    def table(self) -> Table:
+        with self._lock:
+            if isinstance(self._source, Stored):
+                self._source = self._source.build(workers=1)
+            return self._source
+
+
+def _as_shard(part: Any, options: dict[str, Any]) -> _Shard:
+    if isinstance(part, _Shard):
+        part.table()
+        return part
+    return _Shard(make_table(*as_points(part), **options, workers=1))
 
 
 class _Found(NamedTuple):
@@ -32,19 +68,20 @@ class _Found(NamedTuple):
     values: Array | None
 
 
-def _in_chunk(name: str, first_row: int, function: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
+def _in_chunk(name: str, first_row: int, function: Callable[..., Any], *arguments: Any) -> Any:
     try:
-        return function(*arguments, **options)
+        return function(*arguments)
     except ValueError as error:
         raise ValueError(f"{error} (counting from the chunk that starts at row {first_row} of {name})") from None
 
 
 def _search(
-    shard: KDTree, y: Array | None, Q: Array, first_row: int, first_query: int, k: int, keeps_ties: bool
+    shard: _Shard, y: Array | None, Q: Any, first_row: int, first_query: int, k: int, keeps_ties: bool
 ) -> _Found:
-    queries, _ = _in_chunk("Q", first_query, shard._queries, Q, 1)
+    table = shard.table()
+    queries, _ = _in_chunk("Q", first_query, table.queries, Q, 1)
     blocks: list[Block] = []
-    shard._stream_nearest(queries, k, keeps_ties, blocks.append, 1)
+    table.stream_nearest(queries, k, keeps_ties, blocks.append, 1)
     found = in_query_order(blocks, len(queries), 1)
     block = Block(np.arange(len(queries)), found.offsets, found.indices + first_row, found.distances)
     return _Found(block, None if y is None else y[found.indices])
@@ -55,7 +92,8 @@ def _merge(earlier: _Found, later: _Found, k: int, keeps_ties: bool) -> _Found:
     offsets, sources = ragged.merge(a.offsets, a.distances, b.offsets, b.distances, k, keeps_ties)
 
     def pick(first: Any, second: Any) -> Array:
-        return (np.ma if np.ma.isMaskedArray(first) else np).concatenate([first, second])[sources]
+        is_masked = np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second)
+        return (np.ma if is_masked else np).concatenate([first, second])[sources]
 
     block = Block(a.queries, offsets, pick(a.rows, b.rows), pick(a.distances, b.distances))
     return _Found(block, None if earlier.values is None else pick(earlier.values, later.values))
@@ -68,7 +106,9 @@ def _dense(field: str, k: int, filler: float, found: _Found) -> Array:
 
 def _vote(k: int, weights: str, ties: str, found: _Found) -> Array:
     assert found.values is not None
-    return winners(make_rule([k], k, weights, ties), found.block, *encode(found.values))
+    columns = found.values.reshape(len(found.values), -1).T
+    labels = winners(make_rule([k], k, weights, ties), found.block, map(encode, columns))
+    return labels.reshape(len(labels), *found.values.shape[1:])
 
 
 def _mean(k: int, weights: str, ties: str, found: _Found) -> Array:
@@ -81,82 +121,134 @@ def _constant(value: Any) -> Delayed:
     return dask.delayed(value, name=f"fastknn-{uuid.uuid4().hex}", traverse=False)
 
 
-def _with_known_chunks(values: Any) -> da.Array:
-    array = values if isinstance(values, da.Array) else values.to_dask_array(lengths=True)
+def _with_known_chunks(array: da.Array) -> da.Array:
     return array.copy().compute_chunk_sizes() if math.isnan(sum(array.shape)) else array
 
 
-def _row_chunks(array: da.Array) -> list[tuple[int, int, Delayed]]:
-    """The start, stop and contents of each chunk of whole rows that is not empty."""
+def _numbered(lengths: tuple[int, ...], parts: Any) -> _Chunks:
+    stops = list(accumulate(lengths))
+    return [(start, stop, part) for start, stop, part in zip([0, *stops], stops, parts, strict=False) if stop > start]
+
+
+def _row_chunks(array: da.Array) -> _Chunks:
     array = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-    stops = np.cumsum(array.chunks[0]).tolist()
-    chunks = zip([0, *stops], stops, array.to_delayed().ravel(), strict=False)
-    return [(start, stop, chunk) for start, stop, chunk in chunks if stop > start]
+    return _numbered(array.chunks[0], array.to_delayed().ravel())
 
 
-class DaskTree:
-    """The result of `fastknn.dask.build`, with `n` rows of `d` columns."""
+def _partitions(frame: Any) -> _Chunks:
+    """They stay frames, so that they are read as one tree reads them."""
+    parts = frame.to_delayed()
+    return _numbered(dask.compute(*map(dask.delayed(len), parts)), parts)
 
-    def __init__(self, shards: list[tuple[int, int, Delayed]], d: int, columns: list[str] | None) -> None:
-        self._shards, self._columns = shards, columns
-        self.n, self.d = shards[-1][1], d
 
-    def __len__(self) -> int:
-        return self.n
+def _frame_as_array(frame: Any, convert: Callable[[Any], Array]) -> da.Array:
+    """Dask's own conversion would round integers beside floats or gaps."""
+    parts = list(map(dask.delayed(convert), frame.to_delayed()))
+    (forms,) = dask.compute([(part.shape, part.dtype) for part in parts])
+    dtypes = {dtype for shape, dtype in forms if shape[0]}
+    dtype = dtypes.pop() if len(dtypes) == 1 else np.dtype(object)
+    arrays = [da.from_delayed(part.astype(dtype), shape, dtype) for part, (shape, _) in zip(parts, forms, strict=True)]
+    return da.concatenate(arrays)
 
-    def __repr__(self) -> str:
-        return f"DaskTree(n={self.n}, d={self.d}, shards={len(self._shards)})"
 
-    def persist(self) -> "DaskTree":
-        """A tree whose shards stay built on the workers, for several computations."""
-        starts, stops, trees = zip(*self._shards, strict=True)
-        return DaskTree(
-            list(zip(starts, stops, dask.persist(*trees, optimize_graph=False), strict=True)), self.d, self._columns
-        )
+class _Forest(NamedTuple):
+    parts: _Chunks  # each a shard, or the rows for one
+    sample: _Shard  # of one row, with the schema and the arguments of them all
 
-    def query(self, Q: Any, k: int = 1) -> tuple[da.Array, da.Array]:
-        """Lazy distances and global row numbers, equal to those of one `fastknn.KDTree`."""
-        k = as_integer(k, "k")
-        found, shape = self._find(Q, k, False, None)
-        return (
-            _assemble(found, partial(_dense, "distances", k, np.inf), shape, (k,), np.float64),
-            _assemble(found, partial(_dense, "rows", k, self.n), shape, (k,), np.intp),
-        )
+    def shards(self) -> _Chunks:
+        """Under new keys each time: Dask fuses each graph in its own way, and one key must mean one task."""
+        build_part = partial(_as_shard, options=self.sample.table().arguments)
+        return [
+            (start, stop, dask.delayed(_in_chunk)("X", start, build_part, part)) for start, stop, part in self.parts
+        ]
 
-    def _query_chunks(self, Q: Any, k: int) -> tuple[list[tuple[int, int, Delayed]], tuple[int, ...]]:
-        if self._columns is not None:
-            require_columns(Q, self._columns)
-        queries = _with_known_chunks(Q) if dask.is_dask_collection(Q) else as_array(Q, "Q")
-        if queries.ndim == 0 or queries.shape[-1] != self.d:
-            raise ValueError(f"Q must have shape (..., {self.d}), like the tree's columns, not {queries.shape}")
-        rows = queries.reshape(-1, self.d)
-        if not isinstance(rows, da.Array):
-            rows = da.from_array(rows, (max(1, _NEIGHBOURS_PER_CHUNK // max(k, 16)), -1), name=False)
-        return _row_chunks(rows), queries.shape[:-1]
-
-    def _split_like_shards(self, y: Any) -> list[Any]:
-        if y is None:
-            return [None] * len(self._shards)
-        if isinstance(y, da.Array):
-            sizes = tuple(stop - start for start, stop, _ in self._shards)
-            return [chunk for _, _, chunk in _row_chunks(y.rechunk({0: sizes}))]
-        return [_constant(y[start:stop].copy()) for start, stop, _ in self._shards]
-
-    def _find(self, Q: Any, k: int, keeps_ties: bool, y: Any) -> tuple[list[tuple[int, Delayed]], tuple[int, ...]]:
+    def find(self, Q: Any, k: int, keeps_ties: bool, y: Any) -> tuple[list[tuple[int, Delayed]], tuple[int, ...]]:
         """The length and the merged neighbours of each chunk of queries, and the shape of the queries."""
         chunks, shape = self._query_chunks(Q, k)
-        shards = list(zip(self._shards, self._split_like_shards(y), strict=True))
+        shards = list(zip(self.shards(), self._split_like_shards(y), strict=True))
         merged = []
         for first, last, chunk in chunks:
             level = [
-                dask.delayed(_search)(tree, part, chunk, start, first, k, keeps_ties)
-                for (start, _, tree), part in shards
+                dask.delayed(_search)(shard, part, chunk, start, first, k, keeps_ties)
+                for (start, _, shard), part in shards
             ]
             while len(level) > 1:  # neighbours in the list merge, so the earlier rows are always on one side
                 pairs = zip(level[::2], level[1::2], strict=False)
                 level = [dask.delayed(_merge)(a, b, k, keeps_ties) for a, b in pairs] + level[len(level) // 2 * 2 :]
             merged.append((last - first, level[0]))
         return merged, shape
+
+    def _query_chunks(self, Q: Any, k: int) -> tuple[_Chunks, tuple[int, ...]]:
+        d = self.sample.table().d
+        self.sample.table().require_schema(Q)
+        if dask.is_dask_collection(Q) and column_keys(Q) is not None:
+            chunks = _partitions(Q)
+            return chunks, (chunks[-1][1] if chunks else 0,)
+        queries = _with_known_chunks(Q) if isinstance(Q, da.Array) else as_reals(Q, "Q")
+        require_width(queries.shape, d)
+        rows = queries.reshape(-1, d)
+        if not isinstance(rows, da.Array):
+            rows = da.from_array(rows, (max(1, _NEIGHBOURS_PER_CHUNK // max(k, 16)), -1), name=False)
+        return _row_chunks(rows), queries.shape[:-1]
+
+    def _split_like_shards(self, y: Any) -> list[Any]:
+        if y is None:
+            return [None] * len(self.parts)
+        if isinstance(y, da.Array):
+            sizes = tuple(stop - start for start, stop, _ in self.parts)
+            return [chunk for _, _, chunk in _row_chunks(y.rechunk({0: sizes}))]
+        return [_constant(y[start:stop].copy()) for start, stop, _ in self.parts]
+
+
+class DaskTree:
+    """The result of `fastknn.dask.build`, with `n` rows of `d` columns."""
+
+    def __init__(self, forest: _Forest) -> None:
+        self._forest = forest
+        self.n, self.d = forest.parts[-1][1], forest.sample.table().d
+
+    def __len__(self) -> int:
+        return self.n
+
+    def __repr__(self) -> str:
+        return f"DaskTree(n={self.n}, d={self.d}, shards={len(self._forest.parts)})"
+
+    def persist(self) -> "DaskTree":
+        """A tree whose shards stay built on the workers, for several computations."""
+        starts, stops, shards = zip(*self._forest.shards(), strict=True)
+        kept = dask.persist(*shards)
+        return DaskTree(self._forest._replace(parts=list(zip(starts, stops, kept, strict=True))))
+
+    def query(self, Q: Any, k: int = 1) -> tuple[da.Array, da.Array]:
+        """Lazy distances and global row numbers, equal to those of one `fastknn.KDTree`."""
+        k = as_integer(k, "k")
+        found, shape = self._forest.find(Q, k, False, None)
+        return (
+            _assemble(found, partial(_dense, "distances", k, np.inf), shape, (k,), np.float64),
+            _assemble(found, partial(_dense, "rows", k, self.n), shape, (k,), np.intp),
+        )
+
+    def classify(self, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
+        """`fastknn.classify`, lazily. The vote is taken after the shards' neighbours are merged."""
+        rule = make_rule([k := as_integer(k, "k")], self.n, weights, ties)
+        labels = _one_per_row(y, self.n, label_array, as_label_columns)
+        found, shape = self._forest.find(Q, k, rule.shares, labels)
+        return _assemble(found, partial(_vote, k, weights, ties), shape, labels.shape[1:], labels.dtype)
+
+    def regress(self, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
+        """`fastknn.regress`, lazily."""
+        rule = make_rule([k := as_integer(k, "k")], self.n, weights, ties)
+        targets = _one_per_row(y, self.n, partial(as_reals, name="y", rounds=True), as_targets)
+        found, shape = self._forest.find(Q, k, rule.shares, targets)
+        return _assemble(found, partial(_mean, k, weights, ties), shape, targets.shape[1:], np.float64)
+
+
+def _one_per_row(y: Any, n: int, convert: Callable[[Any], Array], check: Callable[[Any, int], Array]) -> Any:
+    if not dask.is_dask_collection(y):
+        return check(y, n)
+    values = _with_known_chunks(y) if isinstance(y, da.Array) else _frame_as_array(y, convert)
+    check(np.broadcast_to(0, values.shape), n)
+    return values
 
 
 def _assemble(
@@ -173,47 +265,41 @@ def _assemble(
 def build(X: Any, **options: Any) -> DaskTree:
     """Index X, with the options of `fastknn.build`.
 
-    A NumPy array becomes one tree, built now. A Dask array becomes a tree per chunk of rows, built on the workers.
+    An array in memory becomes one tree, built now. A Dask collection becomes a tree per chunk of rows, built on the
+    workers.
     """
     if not dask.is_dask_collection(X):
-        tree = KDTree(X, **options)
-        return DaskTree([(0, tree.n, _constant(tree))], tree.d, tree._columns)
-    points = _with_known_chunks(X)
-    if points.ndim != 2 or not points.size:
-        raise ValueError(f"X must have shape (n, d) with at least one row and one column, not {points.shape}")
-    KDTree(np.ones((1, points.shape[1]), points.dtype), **options)  # so that a bad option fails now
-    make = partial(KDTree, **dict[str, Any](options, workers=1))
-    shards = [
-        (start, stop, dask.delayed(_in_chunk)("X", start, make, chunk)) for start, stop, chunk in _row_chunks(points)
-    ]
-    return DaskTree(shards, points.shape[1], column_names(X))
+        table = make_table(*as_points(X), **options)
+        sample = table.with_points(np.ones((1, table.d)))
+        return DaskTree(_Forest([(0, table.n, _constant(_Shard(table)))], _Shard(sample)))
+    if isinstance(X, da.Array):
+        points = _with_known_chunks(X)
+        require_table_shape(points.shape)
+        chunks, first_row = _row_chunks(points), np.ones((1, points.shape[1]), points.dtype)
+    else:
+        chunks = _partitions(X)
+        first_row = chunks[0][2].head(1).compute() if chunks else X
+    row, schema = as_points(first_row)
+    sample = make_table(np.ones_like(row), schema, **options)  # so that a bad option fails now
+    return DaskTree(_Forest(chunks, _Shard(sample)))
+
+
+def _checked(tree: object) -> DaskTree:
+    if not isinstance(tree, DaskTree):
+        raise TypeError(f"tree must come from fastknn.dask.build, not be {type(tree).__name__}")
+    return tree
 
 
 def query(tree: DaskTree, Q: Any, k: int = 1) -> tuple[da.Array, da.Array]:
     """The same as `tree.query(Q, k)`."""
-    return tree.query(Q, k)
-
-
-def _checked(tree: DaskTree, y: Any, check: Callable[[Any, int], Array]) -> Any:
-    if not isinstance(tree, DaskTree):
-        raise TypeError(f"tree must come from fastknn.dask.build, not be {type(tree).__name__}")
-    n = tree.n
-    if not dask.is_dask_collection(y):
-        return check(y, n)
-    values = _with_known_chunks(y)
-    check(np.broadcast_to(0, values.shape), n)
-    return values
+    return _checked(tree).query(Q, k)
 
 
 def classify(tree: DaskTree, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
-    """`fastknn.classify`, lazily. The vote is taken after the shards' neighbours are merged."""
-    rule, labels = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(tree, y, as_labels)
-    found, shape = tree._find(Q, k, rule.shares, labels)
-    return _assemble(found, partial(_vote, k, weights, ties), shape, (), labels.dtype)
+    """The same as `tree.classify(y, Q, k, ...)`."""
+    return _checked(tree).classify(y, Q, k, weights=weights, ties=ties)
 
 
 def regress(tree: DaskTree, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
-    """`fastknn.regress`, lazily."""
-    rule, targets = make_rule([k := as_integer(k, "k")], tree.n, weights, ties), _checked(tree, y, as_targets)
-    found, shape = tree._find(Q, k, rule.shares, targets)
-    return _assemble(found, partial(_mean, k, weights, ties), shape, targets.shape[1:], np.float64)
+    """The same as `tree.regress(y, Q, k, ...)`."""
+    return _checked(tree).regress(y, Q, k, weights=weights, ties=ties)

@@ -12,10 +12,12 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ._labels import MISSING, as_labels, encode
-from ._predict import classify
+from ._index import Table
+from ._inputs.arrays import as_reals
+from ._inputs.labels import MISSING, as_labels, encode
+from ._learn.predict import classify
 from ._results import Array, Selection
-from ._tree import KDTree, require_tree
+from ._tree import KDTree, table_of
 
 __all__ = ["decision_regions", "k_curve", "partition", "search"]
 
@@ -29,33 +31,32 @@ class _Partition(NamedTuple):
     leaves: list[Array | None]  # in storage order; None for a point that stays on a cut
 
 
-def _plane(tree: KDTree, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, Array]:
+def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, Array]:
     """The axes, the points as the tree sees them, and the view's [lower, upper] corners."""
-    require_tree(tree)
-    if tree.d != 2:
-        raise ValueError(f"only a tree of 2 columns can be drawn, not one of {tree.d}")
-    points = _wrapped(tree, tree._points())
+    if table.d != 2:
+        raise ValueError(f"only a tree of 2 columns can be drawn, not one of {table.d}")
+    points = _wrapped(table, table.points())
     shown = np.vstack([points, *extra])
     margin = 0.08 * np.where(np.ptp(shown, axis=0) > 0, np.ptp(shown, axis=0), 1)
     view = np.array([shown.min(axis=0) - margin, shown.max(axis=0) + margin])
     ax = ax or plt.subplots()[1]
     ax.set(xlim=view[:, 0], ylim=view[:, 1])
-    if tree._columns:
-        ax.set(xlabel=tree._columns[0], ylabel=tree._columns[1])
+    if table.schema.columns:
+        ax.set(xlabel=table.schema.columns[0], ylabel=table.schema.columns[1])
     if 0.25 < margin[0] / margin[1] < 4:
         ax.set_aspect("equal")
     return ax, points, view
 
 
-def _wrapped(tree: KDTree, points: ArrayLike) -> Array:
+def _wrapped(table: Table, points: ArrayLike) -> Array:
     points = np.asarray(points, np.float64)
-    boxsize = tree._arguments["boxsize"]
-    return points if boxsize is None else KDTree(points[:1], boxsize=boxsize)._queries(points, 1)[0]
+    boxsize = table.arguments["boxsize"]
+    return points if boxsize is None else table_of(KDTree(points[:1], boxsize=boxsize)).queries(points, 1)[0]
 
 
-def _partition_of(tree: KDTree, view: Array) -> _Partition:
-    if tree._metric.on_sphere:
-        raise ValueError(f"a tree with metric={tree._metric.name!r} cuts unit vectors, so its cells cannot be drawn")
+def _partition_of(table: Table, view: Array) -> _Partition:
+    if table.metric.on_sphere:
+        raise ValueError(f"a tree with metric={table.metric.name!r} cuts unit vectors, so its cells cannot be drawn")
     found = _Partition([], [], [])
 
     def descend(cuts: Iterator[tuple[int, int, float, bool, bool]], cell: Array, is_cut: bool) -> None:
@@ -63,7 +64,7 @@ def _partition_of(tree: KDTree, view: Array) -> _Partition:
             found.leaves.append(cell)
             return
         depth, axis, value, lower_is_cut, upper_is_cut = next(cuts)
-        axis = axis if tree._metric.kept is None else tree._metric.kept[axis]
+        axis = axis if table.metric.kept is None else table.metric.kept[axis]
         lower, upper, line = cell.copy(), cell.copy(), cell.copy()
         if value == -np.inf:
             found.leaves.append(None)
@@ -74,7 +75,7 @@ def _partition_of(tree: KDTree, view: Array) -> _Partition:
             descend(cuts, lower, lower_is_cut)
         descend(cuts, upper, upper_is_cut)
 
-    cuts = tree._tree_searcher.index.cuts()
+    cuts = table.tree_searcher.index.cuts()
     descend(iter(cuts), view, bool(cuts))
     return found
 
@@ -95,22 +96,23 @@ def _grid(view: Array) -> Array:
 
 def partition(tree: KDTree, ax: Axes | None = None) -> Axes:
     """The points and the cuts, the early ones thicker."""
-    ax, points, view = _plane(tree, ax)
-    _draw_cuts(ax, _partition_of(tree, view), points)
+    table = table_of(tree)
+    ax, points, view = _plane(table, ax)
+    _draw_cuts(ax, _partition_of(table, view), points)
     return ax
 
 
 def search(tree: KDTree, q: ArrayLike, k: int = 1, ax: Axes | None = None) -> Axes:
     """One search: the cells and rows that it visited, its neighbours, and its final ball in the tree's metric."""
-    require_tree(tree)
+    table = table_of(tree)
     trace = tree.trace(q, k)
     found = trace.indices[trace.indices < tree.n]
-    radius, centre = trace.distances[len(found) - 1], _wrapped(tree, np.reshape(q, (1, -1)))
-    weights = np.array(tree._arguments["feature_weights"] or 1.0)
-    is_bounded = weights.all() and tree._metric.periods is None
-    ball = centre + np.array([[-1.02], [1.02]]) * (radius / weights ** (1 / tree._metric.p) if is_bounded else 0)
-    ax, points, view = _plane(tree, ax, ball)
-    cells, index = _partition_of(tree, view), tree._tree_searcher.index
+    radius, centre = trace.distances[len(found) - 1], _wrapped(table, as_reals(q, "q").reshape(1, -1))
+    weights = np.array(table.arguments["feature_weights"] or 1.0)
+    is_bounded = weights.all() and table.metric.periods is None
+    ball = centre + np.array([[-1.02], [1.02]]) * (radius / weights ** (1 / table.metric.p) if is_bounded else 0)
+    ax, points, view = _plane(table, ax, ball)
+    cells, index = _partition_of(table, view), table.tree_searcher.index
 
     was_visited = np.isin(index.rows[index.leaf_starts()], trace.rows)
     visited = [cell for cell, seen in zip(cells.leaves, was_visited, strict=True) if seen and cell is not None]
@@ -123,7 +125,7 @@ def search(tree: KDTree, q: ArrayLike, k: int = 1, ax: Axes | None = None) -> Ax
     ax.scatter(centre[:, 0], centre[:, 1], s=90, marker="*", color="C3", linewidths=0, zorder=5, label="query")
     if radius > 0:
         grid = _grid(ball if is_bounded else view)
-        distances = KDTree(centre, **tree._arguments).query(grid)[0][..., 0]
+        distances = KDTree(centre, **table.arguments).query(grid)[0][..., 0]
         ax.contour(grid[..., 0], grid[..., 1], distances, [radius], colors="C3", zorder=4)
     ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.1), ncols=2, frameon=False, fontsize="small")
     return ax
@@ -133,10 +135,12 @@ def decision_regions(
     tree: KDTree, y: ArrayLike, k: int = 5, ax: Axes | None = None, *, weights: str = "uniform", ties: str = "share"
 ) -> Axes:
     """What `classify` predicts across the plane, under the training points."""
-    ax, points, view = _plane(tree, ax)
+    table = table_of(tree)
+    ax, points, view = _plane(table, ax)
     classes, codes = encode(as_labels(y, tree.n))
-    if tree._metric.name == "haversine":
-        view[:, 0] = view[:, 0].clip(-np.pi / 2, np.pi / 2)
+    if sphere := table.metric.sphere:
+        corner = np.array([sphere.largest_latitude, sphere.largest_longitude])
+        view = view.clip(-corner, corner)
     grid = _grid(view)
     regions = classify(tree, np.ma.masked_equal(codes, MISSING), grid, k, weights=weights, ties=ties)
     palette = plt.get_cmap("tab10" if len(classes) <= 10 else "turbo")

@@ -1,7 +1,7 @@
 """`scipy.spatial.KDTree` on fastknn. docs/scipy.md lists the differences."""
 
 import math
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from . import _tree
-from ._inputs import as_integer, as_queries, as_reals, as_rounded, as_workers, one_of
+from ._inputs.arrays import require_unmasked
+from ._inputs.options import as_bounds, as_integer, as_workers, one_of, require_no_unit
+from ._inputs.points import as_queries, in_column_order, require_same_unit, schema_of
 from ._results import Array, Block, Neighborhoods
 
 __all__ = ["KDTree", "cKDTree"]
@@ -18,9 +20,21 @@ _KEPT_TREES = 4
 _ENTRY = np.dtype([("i", np.intp), ("j", np.intp), ("v", np.float64)], align=True)
 
 
-def _coordinates(x: Any, name: str) -> Any:
-    """SciPy rounds large integers, and takes a scalar as a point."""
-    return x if type(x) is np.ndarray and x.dtype.kind == "f" and x.ndim else np.atleast_1d(as_rounded(x, name))
+def _numbers(values: Any, name: str) -> Array:
+    """SciPy takes whatever NumPy can cast to float64, text and dates too. A mask would be dropped without a word."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return values
+    require_unmasked(values, name)
+    if np.iscomplexobj(values := np.asarray(values)):
+        raise TypeError(f"{name} must hold real numbers, not complex data")
+    return np.asarray(values, np.float64)
+
+
+def _lengths(values: Any, name: str) -> Any:
+    if type(values) is float:
+        return values
+    require_no_unit(values, name)
+    return _numbers(values, name)[()]
 
 
 def _whole(k: Any) -> Any:
@@ -50,38 +64,72 @@ class KDTree:
         balanced_tree: bool = True,
         boxsize: ArrayLike | None = None,
     ) -> None:
-        points = _coordinates(data, "data")
+        points, schema = _numbers(data, "data"), schema_of(data, "data")
         if points.ndim != 2:
             raise ValueError(
                 f"data must be of shape (n, m), where there are n points of dimension m, not {points.shape}"
             )
-        self.n, self.m = points.shape
-        self.leafsize = as_integer(int(leafsize), "leafsize")
-        self.boxsize = None if boxsize is None else np.full(self.m, as_reals(boxsize, "boxsize"), np.float64)
+        sides = None if boxsize is None else _lengths(in_column_order(boxsize, schema.columns, "boxsize"), "boxsize")
+        if sides is not None:
+            sides = np.full(points.shape[1], sides, np.float64)
+        leafsize = as_integer(int(leafsize), "leafsize")
         # The core needs a row, so an empty tree holds one that every search excludes.
-        self._exclude = None if self.n else np.ones(1, np.bool_)
-        self._euclidean = _tree.KDTree(points if self.n else np.zeros((1, self.m)), boxsize=self.boxsize)
+        self._euclidean = _tree.KDTree(points if len(points) else np.zeros((1, points.shape[1])), boxsize=sides)
+        self._exclude = None if len(points) else np.ones(1, np.bool_)
+        self._leafsize, self._unit = leafsize, schema.unit
         self._others: dict[float, _tree.KDTree] = {}
+        self._made: dict[str, Array] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in self.__dict__.items() if name != "data"} | {"_others": {}}
+        return vars(self) | {"_others": {}, "_made": {}}
 
-    @cached_property
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Version 0.1 stored the public attributes as they are."""
+        kept = {name: value for name, value in state.items() if not isinstance(vars(KDTree).get(name), property)}
+        vars(self).update({"_leafsize": state.get("leafsize"), "_unit": None, "_made": {}} | kept)
+
+    def _made_once(self, name: str, make: Callable[[Array], Array]) -> Array:
+        if name not in self._made:
+            self._made[name] = make(_tree.table_of(self._euclidean).points()).astype(np.float64, copy=False)
+        return self._made[name]
+
+    @property
+    def n(self) -> int:
+        """The number of points."""
+        return self._euclidean.n if self._exclude is None else 0
+
+    @property
+    def m(self) -> int:
+        """The number of columns."""
+        return self._euclidean.d
+
+    @property
+    def leafsize(self) -> int:
+        """As given."""
+        return self._leafsize
+
+    @property
+    def boxsize(self) -> Array | None:
+        """The sides of the periodic box."""
+        sides = _tree.table_of(self._euclidean).arguments["boxsize"]
+        return None if sides is None else np.array(sides)
+
+    @property
     def data(self) -> Array:
         """The points, as a read-only float64 array."""
-        data = self._euclidean._points()[: self.n].astype(np.float64, copy=False)
+        data = self._made_once("data", lambda points: points[: self.n])
         data.flags.writeable = False
         return data
 
-    @cached_property
+    @property
     def mins(self) -> Array:
         """The least value of each column."""
-        return self._euclidean._points().min(axis=0).astype(np.float64)
+        return self._made_once("mins", lambda points: points.min(axis=0))
 
-    @cached_property
+    @property
     def maxes(self) -> Array:
         """The greatest value of each column."""
-        return self._euclidean._points().max(axis=0).astype(np.float64)
+        return self._made_once("maxes", lambda points: points.max(axis=0))
 
     @property
     def size(self) -> int:
@@ -91,26 +139,36 @@ class KDTree:
     @property
     def indices(self) -> Array:
         """The row numbers, in the order in which the tree stores them."""
-        return self._euclidean._searcher.index.rows[: self.n].astype(np.intp)
+        return _tree.table_of(self._euclidean).searcher.index.rows[: self.n].astype(np.intp)
+
+    def _points(self, x: Any) -> Array:
+        """A scalar is a point too."""
+        if type(x) is not np.ndarray:
+            require_same_unit(schema_of(x, "x").unit, self._unit)
+        points = _numbers(x, "x")
+        return points if points.ndim else points.reshape(1)
 
     def _tree_for(self, p: float) -> _tree.KDTree:
         if p == 2:
             return self._euclidean
         tree = self._others.get(p := float(p))
         if tree is None:
-            tree = _tree.KDTree(self._euclidean._points(), p=p, boxsize=self.boxsize)
+            tree = _tree.KDTree(_tree.table_of(self._euclidean).points(), p=p, boxsize=self.boxsize)
             self._others = dict([*self._others.items(), (p, tree)][-_KEPT_TREES:])
         return tree
 
     def _partner(self, other: Any) -> "KDTree":
         if other.m != self.m:
             raise ValueError(f"the trees have different dimensionality: {self.m} and {other.m}")
+        require_same_unit(self._unit, getattr(other, "_unit", None))
         if isinstance(other, KDTree) and np.array_equal(other.boxsize, self.boxsize):  # type: ignore[arg-type]
             return other
         return KDTree(other.data, boxsize=self.boxsize)
 
     def _within(self, x: Array, r: ArrayLike, p: float, by_row: bool, workers: int | None = 1) -> Neighborhoods:
-        return self._tree_for(p)._within(x, r, "within_by_row" if by_row else "within", self._exclude, workers, False)
+        table = _tree.table_of(self._tree_for(p))
+        queries, radii = table.queries(x, workers)[0], as_bounds(_lengths(r, "r"), (len(x),), "r")
+        return table.within(queries, radii, self._exclude, "within_by_row" if by_row else "within", workers, False)
 
     def query(
         self,
@@ -124,9 +182,10 @@ class KDTree:
         """The k nearest, or those of the ranks that k lists. k=1 drops the last axis; missing ones are (inf, n)."""
         if k is None:
             raise ValueError("k must be an integer or a sequence of integers")
-        x, k, ranks = _coordinates(x, "x"), _whole(k), None
+        x, k, ranks = self._points(x), _whole(k), None
         if type(k) is not int and np.ndim(k):
             ranks = [as_integer(_whole(rank), "each rank in k") - 1 for rank in k]
+        distance_upper_bound = _lengths(distance_upper_bound, "distance_upper_bound")
         bound = math.inf if distance_upper_bound == math.inf else math.nextafter(max(distance_upper_bound, 0), 0)
         distances, indices = self._tree_for(p).query(
             x, k if ranks is None else max(ranks) + 1, max_distance=bound, exclude=self._exclude, workers=workers
@@ -150,10 +209,10 @@ class KDTree:
         return_length: bool = False,
     ) -> Any:
         """The rows within r: a list for one point, else an object array of lists; or just how many they are."""
-        x = _coordinates(x, "x")
+        x, r = self._points(x), _lengths(r, "r")
         if return_length:
             return self._tree_for(p).count_radius(x, r, exclude=self._exclude, workers=workers)
-        queries, shape = as_queries(x, self.m, None)
+        queries, shape = as_queries(x, self.m)
         radii = np.broadcast_to(r, shape).reshape(-1) if np.ndim(r) else r
         by_row = bool(shape) if return_sorted is None else return_sorted
         lists = _lists(self._within(queries, radii, p, by_row, as_workers(workers)))
@@ -166,14 +225,14 @@ class KDTree:
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0, output_type: str = "set") -> Any:
         """The pairs (i, j) with i < j that are within r: a set, or with output_type="ndarray" an array."""
         one_of(output_type, "output_type", ("set", "ndarray"))
-        pairs = self._tree_for(p).query_pairs(r, workers=1)
+        pairs = self._tree_for(p).query_pairs(_lengths(r, "r"), workers=1)
         return pairs if output_type == "ndarray" else set(zip(*pairs.T.tolist(), strict=True))
 
     def count_neighbors(
         self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
     ) -> Any:
         """The number, or total weight, of pairs between the trees within each r, or between consecutive ones."""
-        partner, radii = self._partner(other), np.asarray(r, np.float64)
+        partner, radii = self._partner(other), np.asarray(_lengths(r, "r"), np.float64)
         if radii.ndim > 1:
             raise ValueError("r must be either a single value or a one-dimensional array of values")
         if not cumulative and (np.diff(radii.ravel()) < 0).any():
@@ -199,7 +258,7 @@ class KDTree:
     def _weigh_pairs(self, other: "KDTree", edges: Array, p: float, weights: tuple[Any, Any]) -> Array:
         """The weight of the pairs in each bin up to an edge, a block of pairs at a time."""
         ours, theirs = (
-            np.ones(t.n) if w is None else np.asarray(w, np.float64)
+            np.ones(t.n) if w is None else _numbers(w, "weights").astype(np.float64)
             for t, w in zip((self, other), weights, strict=True)
         )
         if ours.shape != (self.n,) or theirs.shape != (other.n,):
@@ -211,10 +270,8 @@ class KDTree:
             bins[:] += np.bincount(edges.searchsorted(block.distances), products, len(edges))
 
         if len(edges) and edges[-1] >= 0:
-            tree = other._tree_for(p)
-            job = tree._searcher.job(tree._queries(self.data, 1)[0], "within", 0, edges[-1:], other._exclude)
-            job.sink = add
-            tree._run(job, 1, False)
+            table = _tree.table_of(other._tree_for(p))
+            table.stream_within(table.queries(self.data, 1)[0], edges[-1:], other._exclude, add)
         return bins
 
     def sparse_distance_matrix(

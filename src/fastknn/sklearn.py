@@ -19,15 +19,18 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ._inputs import as_bounds, as_integer, as_rounded, one_of
+from ._index.sphere import SPHERES
+from ._inputs.arrays import as_reals, require_unmasked
+from ._inputs.labels import encode, label_array, require_known
+from ._inputs.options import as_bounds, as_integer, one_of
+from ._inputs.points import Schema, in_column_order, require_same_unit, schema_of
 from ._kernels import engine
 from ._kernels.vote import Rule
-from ._labels import encode
-from ._predict import STORED, Prediction, means
-from ._resources import thread_count
+from ._learn.predict import STORED, Prediction, means
+from ._learn.select import select_k
 from ._results import Array, Block, Neighborhoods
-from ._select import select_k
-from ._tree import KDTree
+from ._runtime.limits import thread_count
+from ._tree import KDTree, table_of
 
 __all__ = [
     "KNeighborsClassifier",
@@ -56,8 +59,22 @@ def _pieces(values: Array, offsets: Array) -> Array:
     return np.fromiter(map(values.__getitem__, map(slice, bounds, bounds[1:])), object, len(bounds) - 1)
 
 
+def _usable(weights: Array) -> Array:
+    """Each query's weights, scaled by a power of two so that their sum cannot overflow."""
+    weights = np.array(weights, np.float64, order="C")
+    largest = weights.max(axis=1, keepdims=True)
+    if not ((weights >= 0).all() and (largest > 0).all() and (largest < np.inf).all()):
+        raise ValueError(
+            "weights must give finite values >= 0, and not only zero weights to some sample's neighbors; "
+            "for 1 / distance, use weights='distance', which allows for exact matches"
+        )
+    return np.ldexp(weights, -np.frexp(largest)[1])
+
+
 class _Neighbors(MultiOutputMixin, BaseEstimator):
     """The index and the k-nearest searches that all the estimators share."""
+
+    _unit: str | None = None  # of the training points
 
     def _set_search(
         self, algorithm: str, leaf_size: int, metric: Any, p: float | None, metric_params: Any, n_jobs: int | None
@@ -75,7 +92,7 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
     def _default_k(self) -> Any:
         return self.n_neighbors
 
-    def _metric_options(self) -> dict[str, Any]:
+    def _metric_options(self, columns: list[str] | None) -> dict[str, Any]:
         """The tree's arguments for this metric. Also sets the `effective_metric` attributes."""
         if callable(self.metric) or self.metric not in _METRICS:
             kind = "a callable metric" if callable(self.metric) else f"metric={self.metric!r}"
@@ -87,7 +104,7 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
         self.effective_metric_, self.effective_metric_params_ = self.metric, parameters
         if options["metric"] == "minkowski":
             p, w = parameters.pop("p", self.p), parameters.pop("w", None)
-            options |= {"p": p, "feature_weights": w}
+            options |= {"p": p, "feature_weights": in_column_order(w, columns, "w")}
             if w is None and p in _NAMED_POWERS:
                 self.effective_metric_ = _NAMED_POWERS[p]
             else:
@@ -95,23 +112,31 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
         elif self.metric == "seuclidean":
             if "V" not in parameters:
                 raise ValueError("metric='seuclidean' needs the variances, as metric_params={'V': ...}")
-            options["feature_weights"] = 1 / np.asarray(parameters["V"], np.float64)
+            options["feature_weights"] = 1 / np.asarray(in_column_order(parameters["V"], columns, "V"), np.float64)
         return options
 
     def _validate(self, X: Any, *y: Any, **checks: Any) -> Any:
         if sparse.issparse(X):
             raise TypeError("fastknn does not support sparse input; pass a dense array, such as X.toarray()")
+        for values, name in zip((X, *y), "Xy", strict=False):
+            require_unmasked(values, name)
         checked = validate_data(self, X, *y, **checks)
-        return (as_rounded(checked[0], "X"), checked[1]) if y else as_rounded(checked, "X")
+        return (as_reals(checked[0], "X", rounds=True), checked[1]) if y else as_reals(checked, "X", rounds=True)
 
-    def _build(self, X: Array) -> None:
+    def _check_schema(self, X: Any) -> Schema:
+        schema = schema_of(X, "X")
+        if self.metric == "haversine":
+            SPHERES["haversine"].require_schema(schema, "X")
+        return schema
+
+    def _build(self, points: Array, schema: Schema) -> None:
         # Both are checked but not followed: they cannot change an answer, and fastknn's own choice is faster.
         one_of(self.algorithm, "algorithm", ("auto", "ball_tree", "kd_tree", "brute"))
         as_integer(self.leaf_size, "leaf_size")
         if getattr(self, "n_neighbors", None) is not None:
             as_integer(self.n_neighbors, "n_neighbors")
-        self._tree = KDTree(X, **self._metric_options(), workers=self._workers)
-        self.n_samples_fit_ = self._tree.n
+        self._tree = KDTree(points, **self._metric_options(schema.columns), workers=self._workers)
+        self.n_samples_fit_, self._unit = self._tree.n, schema.unit
 
     def _check_queries(self, X: Any) -> Any:
         """scikit-learn's validation costs more than a search, so an array that it would pass as it is skips it."""
@@ -127,7 +152,11 @@ class _Neighbors(MultiOutputMixin, BaseEstimator):
             and "feature_names_in_" not in self.__dict__
             and engine.peak(X) < np.inf
         )
-        return X if is_clean or X is None else self._validate(X, reset=False)
+        if is_clean or X is None:
+            return X
+        if "feature_names_in_" not in self.__dict__:
+            require_same_unit(self._check_schema(X).unit, self._unit)
+        return self._validate(X, reset=False)
 
     def _check_k(self, n_neighbors: Any, X: Array | None) -> int:
         k = self._default_k if n_neighbors is None else n_neighbors
@@ -184,13 +213,13 @@ class NearestNeighbors(_Neighbors):
         """Index X."""
         if self.radius is not None:
             as_bounds(self.radius, (), "radius")
-        self._build(self._validate(X))
+        self._build(self._validate(X), self._check_schema(X))
         return self
 
     def _within(self, X: Any, radius: Any, sort: bool) -> Neighborhoods:
         X = self._check_queries(X)
         found = self._tree.query_radius(
-            self._tree._points() if X is None else X,
+            table_of(self._tree).points() if X is None else X,
             self.radius if radius is None else radius,
             sort=sort,
             workers=self._workers,
@@ -238,7 +267,7 @@ class KNeighborsTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _
     def fit(self, X: Any, y: Any = None) -> Self:
         """Index X."""
         one_of(self.mode, "mode", ("connectivity", "distance"))
-        self._build(self._validate(X))
+        self._build(self._validate(X), self._check_schema(X))
         self._n_features_out = self.n_samples_fit_
         return self
 
@@ -266,10 +295,10 @@ class _Predictor(_Neighbors):
     def _fit(self, X: Any, y: Any) -> Array:
         if self.weights is not None and not callable(self.weights):
             one_of(self.weights, "weights", ("uniform", "distance"))
-        X, y = self._validate(X, y, multi_output=True)
+        points, y = self._validate(X, y, multi_output=True)
         if sparse.issparse(y):
             raise TypeError("fastknn does not support a sparse y; pass a dense array, such as y.toarray()")
-        self._build(X)
+        self._build(points, self._check_schema(X))
         return y
 
     def _decide(self, X: Any, decide: Callable[[Rule, Block], Array], item_shape: tuple[int, ...], dtype: Any) -> Any:
@@ -284,9 +313,7 @@ class _Predictor(_Neighbors):
             if X is None
             else self._tree.query(X, k, workers=self._workers)
         )
-        weights = np.array(np.broadcast_to(self.weights(distances), indices.shape), np.float64, order="C")
-        if not (weights >= 0).all() or not weights.any(axis=1).all():
-            raise ValueError("weights must give values >= 0, and not only zero weights to some sample's neighbors")
+        weights = _usable(np.broadcast_to(self.weights(distances), indices.shape))
         numbers = np.arange(len(indices) + 1)
         return decide(Rule([k], "given", False), Block(numbers[:-1], numbers * k, indices.ravel(), weights.ravel()))
 
@@ -316,12 +343,13 @@ class KNeighborsClassifier(ClassifierMixin, _Predictor):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Index X, and encode its labels."""
-        y = self._fit(X, y)
-        self.outputs_2d_ = y.ndim == 2 and y.shape[1] > 1
-        if not self.outputs_2d_:
-            y = column_or_1d(y, warn=True)
-        check_classification_targets(y)
-        self._classes, self._codes = zip(*map(encode, y.reshape(len(y), -1).T), strict=True)
+        checked = self._fit(X, y)
+        self.outputs_2d_ = checked.ndim == 2 and checked.shape[1] > 1
+        check_classification_targets(checked if self.outputs_2d_ else column_or_1d(checked, warn=True))
+        labels = label_array(y)  # scikit-learn's conversion can merge two labels
+        self._classes, self._codes = zip(*map(encode, labels.reshape(len(labels), -1).T), strict=True)
+        for codes in self._codes:
+            require_known(codes)
         self.classes_ = list(self._classes) if self.outputs_2d_ else self._classes[0]
         return self
 

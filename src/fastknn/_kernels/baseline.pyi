@@ -4,7 +4,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._metric import Metric
+from .._index.metric import Metric
 from .._results import Array, Block, Floats, Indices
 
 LEAF_SIZE: int
@@ -34,6 +34,7 @@ class Index:
 
 class Codes:
     tile_count: int
+    nbytes: int
     def __init__(self, index: Index, centre: Floats, half_width: float) -> None: ...
     def fill(self, start: int, stop: int) -> float: ...
     def finish(self, residual: float) -> None: ...

@@ -140,7 +140,7 @@ cdef inline void rank_sort(Candidates* buffer, intp start, intp count, int32_t b
         rank_vectors(buffer, start, count, blur, 3)
 
 
-cdef void sort_by_key(Candidates* buffer, intp start, intp count, int32_t blur) noexcept nogil:
+cdef int sort_by_key(Candidates* buffer, intp start, intp count, int32_t blur, Meter* meter) except -1 nogil:
     """Quicksort keys and spots into `sorted_keys` and `sorted_spots`, which are its scratch too.
 
     `blur` is BLUR, and those bits of the keys are then neither sorted nor kept; or 0 if the keys are distinct.
@@ -150,6 +150,7 @@ cdef void sort_by_key(Candidates* buffer, intp start, intp count, int32_t blur) 
     cdef intp front
     cdef bint all_equal
     while count > LARGEST_RANK_SORT:
+        charge(meter, count)
         pivot = pick_pivot(buffer.keys + start, count, &seed)
         front = mark_below(buffer.keys + start, count, pivot, buffer.marks)
         all_equal = front == 0
@@ -161,7 +162,8 @@ cdef void sort_by_key(Candidates* buffer, intp start, intp count, int32_t blur) 
             memcpy(buffer.sorted_keys + start, buffer.keys + start, front * sizeof(int32_t))
             memcpy(buffer.sorted_spots + start, buffer.spots + start, front * sizeof(int32_t))
         else:
-            sort_by_key(buffer, start, front, blur)
+            sort_by_key(buffer, start, front, blur, meter)
         start += front
         count -= front
     rank_sort(buffer, start, count, blur)
+    return 0

@@ -205,3 +205,7 @@ cdef class Codes:
 
     def finish(self, double residual):
         self.book.residual = residual
+
+    @property
+    def nbytes(self):
+        return sum([array.nbytes for array in self.owners])

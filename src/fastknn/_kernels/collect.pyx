@@ -2,6 +2,7 @@
 
 cdef enum:
     LONG_RUN = 6  # equal keys; the heap orders fewer by insertion
+    SLICE_VALUES = 1 << 18  # coordinates refined between checks for Ctrl-C
 
 
 cdef inline int64_t refine_work(const Search* search, intp count) noexcept nogil:
@@ -15,7 +16,7 @@ cdef inline void tighten(Search* search) noexcept nogil:
     keep_between(&search.candidates, -1, search.threshold + 1)
 
 
-cdef void order_ties_by_row(Search* search) noexcept nogil:
+cdef int order_ties_by_row(Search* search) except -1 nogil:
     """Sort each long run of equal keys by row. Equal keys are mostly equal distances, which the heap wants that way."""
     cdef Candidates* buffer = &search.candidates
     cdef intp start = 0, stop, i
@@ -28,16 +29,18 @@ cdef void order_ties_by_row(Search* search) noexcept nogil:
         for i in range(start, stop):
             buffer.keys[i], buffer.sorted_spots[i] = search.space.rows[buffer.spots[i]], buffer.spots[i]
         if stop - start > LONG_RUN:
-            sort_by_key(buffer, start, stop - start, 0)
+            sort_by_key(buffer, start, stop - start, 0, search.meter)
+        charge(search.meter, 16 * (stop - start))
         start = stop
+    return 0
 
 
-cdef inline void choose_nearest(Search* search) noexcept nogil:
+cdef inline int choose_nearest(Search* search) except -1 nogil:
     """The candidates in the order of their keys, as far as they can be among the k best."""
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count, k = search.heap.k
     cdef int32_t last
-    sort_by_key(buffer, 0, count, BLUR)
+    sort_by_key(buffer, 0, count, BLUR, search.meter)
     search.chosen = buffer.sorted_spots
     if count > k:
         last = threshold_for_key(search, buffer.sorted_keys[k - 1] | BLUR) | BLUR
@@ -47,24 +50,26 @@ cdef inline void choose_nearest(Search* search) noexcept nogil:
     count = buffer.count
     if count > LONG_RUN and buffer.sorted_keys[count - 1] ^ buffer.sorted_keys[count - LONG_RUN] <= BLUR:
         order_ties_by_row(search)
+    return 0
 
 
-cdef void choose_by_row(Search* search) noexcept nogil:
+cdef int choose_by_row(Search* search) except -1 nogil:
     cdef Candidates* buffer = &search.candidates
     cdef intp i
     for i in range(buffer.count):
         buffer.keys[i] = search.space.rows[buffer.spots[i]]
     keep_between(buffer, search.own_row, INT32_MAX)
-    sort_by_key(buffer, 0, buffer.count, 0)
+    sort_by_key(buffer, 0, buffer.count, 0, search.meter)
     search.chosen = buffer.sorted_spots
+    return 0
 
 
-cdef inline void choose(Search* search) noexcept nogil:
+cdef inline int choose(Search* search) except -1 nogil:
     """Decide which candidates to refine, and in what order."""
     cdef Candidates* buffer = &search.candidates
     search.chosen = buffer.spots
     if search.tracks_minimum:
-        return
+        return 0
     if search.goal == NEAREST or search.goal == WITHIN_SORTED:
         choose_nearest(search)
     elif search.goal == WITHIN_BY_ROW:
@@ -73,14 +78,19 @@ cdef inline void choose(Search* search) noexcept nogil:
         search.count += buffer.count
         keep_between(buffer, search.certain, INT32_MAX)
         search.count -= buffer.count
+    return 0
+
+
+cdef inline intp slice_of(const Search* search) noexcept nogil:
+    cdef intp count = search.candidates.count
+    return count if count * search.space.points.d <= SLICE_VALUES else SLICE_VALUES // search.space.points.d
 
 
 cdef inline int accept(Search* search) except -1 nogil:
     """Add the refined candidates that are within the bound to the result."""
     cdef const double* distances = search.candidates.distances
     cdef Heap* heap = &search.heap
-    cdef intp count = search.candidates.count, size = heap.size, i
-    search.candidates.count = 0
+    cdef intp count = slice_of(search), size = heap.size, i
     heap_reserve(heap, count)
     if search.goal == NEAREST or search.goal == WITHIN_SORTED:
         heap_push_all(heap, distances, search.chosen, search.space.rows, count, search.bound)
@@ -92,7 +102,16 @@ cdef inline int accept(Search* search) except -1 nogil:
             heap.items[size].distance, heap.items[size].row = distances[i], search.space.rows[search.chosen[i]]
             size += distances[i] <= search.bound
         heap.size = size
+    search.candidates.count -= count
+    search.chosen += count
     return charge(search.meter, refine_work(search, count))
+
+
+cdef int accept_rest(Search* search) except -1 nogil:
+    while search.candidates.count:
+        refine(&search.space, search.query, search.chosen, slice_of(search), search.candidates.distances)
+        accept(search)
+    return 0
 
 
 cdef int drain(Search** searches, intp count) except -1 nogil:
@@ -106,9 +125,12 @@ cdef int drain(Search** searches, intp count) except -1 nogil:
         choose(searches[i])
     for i in range(count):
         search = searches[i]
-        refine(&search.space, search.query, search.chosen, search.candidates.count, search.candidates.distances)
+        refine(&search.space, search.query, search.chosen, slice_of(search), search.candidates.distances)
     for i in range(count):
-        accept(searches[i])
+        search = searches[i]
+        accept(search)
+        if search.candidates.count:
+            accept_rest(search)
     return 0
 
 

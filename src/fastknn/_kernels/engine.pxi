@@ -4,6 +4,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.long cimport PyLong_AsLongAndOverflow
+from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, M_PI, NAN, atan2, fabs, floor, frexp, ldexp, nextafter, nextafterf, pow, sin, sqrt
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
@@ -17,7 +18,7 @@ import math
 import numpy as np
 
 from .._results import Block
-from .._threads import checkpoint
+from .._runtime.threads import checkpoint
 
 cnp.import_array()
 simd_init()

@@ -58,11 +58,31 @@ cdef inline vf reach(const coord* values, const coord* query, const coord* scale
     return offsets(values, query, scale, shape)
 
 
+cdef inline vf periodic_gaps(
+    const double* values, const double* query, const double* period, const double* scale, Shape shape
+) noexcept nogil:
+    """The steps of `separation`, on a range of differences. Rounding keeps their order, so this adds no error."""
+    cdef vd at = vd_load(query) if shape == ROW else vd_splat(query[0])
+    cdef vd side = vd_load(period) if shape == ROW else vd_splat(period[0])
+    cdef vd low = vd_load(values), high = vd_load(values + LANES) if shape >= NEAR_CORNERS else low
+    cdef vd far = vd_max(vd_sub(high, at), vd_sub(at, low)), near = far, gap
+    if shape >= NEAR_CORNERS:
+        near = vd_max(vd_max(vd_sub(low, at), vd_sub(at, high)), vd_splat(0))
+    cdef vd finite_near = vd_min(near, vd_splat(DBL_MAX)), finite_far = vd_min(far, vd_splat(DBL_MAX))
+    if shape == FAR_CORNERS:
+        gap = vd_min(far, vd_max(vd_sub(side, finite_near), vd_sub(finite_far, side)))
+    else:
+        gap = vd_max(vd_sub(side, finite_far), vd_sub(finite_near, side))
+        if shape == NEAR_CORNERS:
+            gap = vd_max(gap, vd_splat(0))
+        gap = vd_min(vd_min(near, gap), vd_sub(side, vd_sub(finite_far, side)))
+    return vd_narrow(vd_mul(gap, vd_load(scale) if shape == ROW else vd_splat(scale[0])))
+
+
 cdef inline vf gaps(const Search* search, metric* kind, const coord* values, intp step, Shape shape) noexcept nogil:
     cdef intp axis = step * LANES if shape == ROW else step
     cdef const coord* query
     cdef const coord* scale
-    cdef vf direct
     if shape == ROW:
         values += axis
     else:
@@ -71,11 +91,10 @@ cdef inline vf gaps(const Search* search, metric* kind, const coord* values, int
         query, scale = search.query32, search.space.scales32
     else:
         query, scale = search.query, search.space.scales
-    direct = reach(values, query + axis, scale + axis, shape)
     if coord is double:
         if not is_plain(kind) and search.space.periods != NULL:
-            return vf_min(vf_abs(direct), vf_abs(reach(values, search.image + axis, scale + axis, shape)))
-    return direct
+            return periodic_gaps(values, query + axis, search.space.periods + axis, scale + axis, shape)
+    return reach(values, query + axis, scale + axis, shape)
 
 
 cdef inline vf bowed(vf fraction, float a, float b, float c) noexcept nogil:

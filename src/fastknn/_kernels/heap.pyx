@@ -110,7 +110,7 @@ cdef inline void heap_push_all(
             heap_push(heap, Neighbour(distances[i], rows[spots[i]]))
 
 
-cdef void heap_sort(Heap* heap) noexcept nogil:
+cdef int heap_sort(Heap* heap, Meter* meter) except -1 nogil:
     """Put the best `size` in ascending order."""
     cdef Neighbour* root = heap.items + heap.size - 1
     cdef Neighbour last
@@ -121,5 +121,7 @@ cdef void heap_sort(Heap* heap) noexcept nogil:
         last = root[-i]
         root[-i] = root[0]
         sift_down(root, i, 0, last)
+        charge(meter, 128)
     for i in range(heap.size // 2):
         heap.items[i], root[-i] = root[-i], heap.items[i]
+    return 0

@@ -8,7 +8,6 @@ cdef enum:
 cdef double UNBOUNDED = INFINITY
 
 NORMS = {1: MANHATTAN, 2: EUCLIDEAN, math.inf: CHEBYSHEV}
-REPORTS = {"cosine": COSINE, "haversine": ANGLE}
 
 
 cdef inline void copy_values(const coord* source, intp step, intp count, char* target, bint to_double) noexcept nogil:
@@ -68,8 +67,6 @@ cdef void calibrate(Space* space) noexcept nogil:
     for j in range(d):
         space.scales[j] = space.roots[j] * space.unit
         space.scales32[j] = <float>min(space.scales[j], 1e38)
-        if space.periods != NULL and space.periods[j] < INFINITY:
-            space.slack += 1e-15 * space.periods[j] * space.scales[j]  # the query's image is rounded
     # Keys overflow near 3e38, and distances that overflow all tie.
     space.ceiling = min(1e37, pow(min(1e307 * space.unit, 1e37), 2 if space.norm == EUCLIDEAN else 1))
 
@@ -99,8 +96,11 @@ cdef class Index:
 
         space.p = metric.p
         space.norm = NORMS.get(metric.p, MINKOWSKI)
-        space.report = REPORTS.get(metric.name, NORM)
-        space.periods = <double*>data_of(metric.periods)
+        space.report = ANGLE if metric.sphere else COSINE if metric.on_sphere else NORM
+        space.radius = metric.sphere.radius if metric.sphere else 1
+        if metric.periods is not None:
+            self.owners.append(np.pad(metric.periods, (0, padded - d), constant_values=np.inf))
+            space.periods = <double*>data_of(self.owners[len(self.owners) - 1])
         space.is_plain = weights == NULL and space.periods == NULL
         space.weights = <double*>allocate(self.owners, 4 * padded * sizeof(double))
         memset(space.weights, 0, 4 * padded * sizeof(double))

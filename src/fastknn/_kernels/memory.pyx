@@ -25,7 +25,7 @@ cdef struct Matrix:
 cdef Matrix matrix_of(cnp.ndarray array) noexcept:
     """View an aligned float32 or float64 array of shape (n, d), or (d,) as one row."""
     cdef int last = cnp.PyArray_NDIM(array) - 1
-    cdef bint is_double = cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE
+    cdef bint is_double = cnp.PyArray_ITEMSIZE(array) == sizeof(double)
     return Matrix(
         data=cnp.PyArray_BYTES(array),
         is_double=is_double,

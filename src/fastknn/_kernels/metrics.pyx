@@ -26,6 +26,7 @@ cdef struct Space:
     Norm norm
     Report report
     double p
+    double radius  # of the sphere, for ANGLE
     double* weights
     double* roots  # weights ** (1 / p)
     double* periods  # inf on an open axis; NULL if all are open
@@ -40,8 +41,12 @@ cdef struct Space:
 
 
 cdef inline double separation(const Space* space, double difference, intp axis) noexcept nogil:
+    """Coordinates lie within one side of the origin, so the nearest image is none, one or two sides away."""
     difference = fabs(difference)
-    return difference if space.periods == NULL else min(difference, space.periods[axis] - difference)
+    if space.periods == NULL:
+        return difference
+    cdef double beyond = min(difference, DBL_MAX) - space.periods[axis]
+    return min(difference, fabs(beyond), space.periods[axis] - beyond)
 
 
 cdef inline double weighted_separation(const Space* space, const double* query, intp spot, intp axis) noexcept nogil:
@@ -141,7 +146,7 @@ cdef inline double angle(const Space* space, const double* query, intp spot, dou
     for j in range(3):
         term = value_at(&space.points, spot, j) + query[j]
         total += term * term
-    return 2 * atan2(chord, sqrt(total))
+    return space.radius * (2 * atan2(chord, sqrt(total)))
 
 
 cdef inline void take_roots(
@@ -194,5 +199,5 @@ cdef inline double norm_of_distance(const Space* space, double distance) noexcep
     if space.report == COSINE:
         return sqrt(2 * distance)
     if space.report == ANGLE:
-        return 2 * sin(distance / 2) if distance < M_PI else INFINITY
+        return 2 * sin(distance / space.radius / 2) if distance < space.radius * M_PI else INFINITY
     return distance

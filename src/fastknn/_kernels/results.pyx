@@ -117,7 +117,7 @@ cdef inline int write_result(const Batch* batch, Search* search, BlockWriter wri
     # A stored point searches for one neighbour more. It finds itself or, among many copies, one copy too many.
     cdef intp skipped_row = search.own_row if batch.goal == NEAREST else -1
     if not search.heap.ascending:
-        heap_sort(&search.heap)
+        heap_sort(&search.heap, search.meter)
     count = search.heap.size + search.heap.ties - (skipped_row >= 0)
     if batch.distances != NULL:
         write_neighbours(search.heap.items, count, skipped_row, batch.distances + first, batch.indices + first)

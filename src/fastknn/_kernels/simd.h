@@ -10,28 +10,47 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Vectors stay in registers only if Cython's `inline` really inlines. */
-#undef CYTHON_INLINE
+/* Contraction into fused multiply-adds would make distances depend on the instruction set.
+ * GCC has no such pragma, and gets a flag. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT OFF
+#elif defined(_MSC_VER)
+#pragma fp_contract(off)
+#endif
+
+/* Vectors stay in registers only if the functions that pass them are really inlined. */
 #if defined(_MSC_VER)
-#include <intrin.h>
-#define CYTHON_INLINE __forceinline
+#define FORCE_INLINE __forceinline
 #define UNROLLED
 #elif defined(__SANITIZE_ADDRESS__) /* inlining the checks too would take many minutes to compile */
-#define CYTHON_INLINE inline
+#define FORCE_INLINE inline
 #define UNROLLED
 #else
-#define CYTHON_INLINE inline __attribute__((always_inline))
+#define FORCE_INLINE inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
-#define PRIMITIVE static CYTHON_INLINE
+
+#define PRIMITIVE static FORCE_INLINE
 
 #if defined(_MSC_VER)
+#include <intrin.h>
 PRIMITIVE int first_lane(uint64_t mask) { unsigned long lane; _BitScanForward64(&lane, mask); return (int)lane; }
 #define prefetch(address) ((void)0)
 #else
 #define first_lane __builtin_ctzll
 #define prefetch __builtin_prefetch
 #endif
+
+/* What x86's CPUID instruction leaves in EAX, EBX, ECX and EDX; zeros on other processors. */
+PRIMITIVE void read_cpuid(uint32_t leaf, uint32_t *words) {
+#if defined(__x86_64__)
+    __asm__("cpuid" : "=a"(words[0]), "=b"(words[1]), "=c"(words[2]), "=d"(words[3]) : "a"(leaf), "c"(0));
+#elif defined(_M_X64)
+    __cpuidex((int *)words, (int)leaf, 0);
+#else
+    memset(words, 0, 4 * sizeof *words);
+#endif
+}
 
 PRIMITIVE int32_t float_bits(float value) { int32_t bits; memcpy(&bits, &value, 4); return bits; }
 PRIMITIVE float bits_float(int32_t bits) { float value; memcpy(&value, &bits, 4); return value; }
@@ -57,10 +76,21 @@ typedef __m512d d_reg;
 #define i_least _mm512_reduce_min_epi32
 #define i_total _mm512_reduce_add_epi32
 #define i_first(a) _mm_cvtsi128_si32(_mm512_castsi512_si128(a))
+#if defined(__GNUC__) && !defined(__clang__)
+/* GCC 12 to 14 merge a comparison with the widening of its mask, and may then spill the narrow mask and reload it wide
+ * (GCC PR 117159). They cannot merge one in assembly, whose mask can still stay in its register. */
+#define COMPARISON(name, type, mask_type, instruction) PRIMITIVE mask_type name(type a, type b) { \
+    mask_type mask; __asm__(instruction " %2, %1, %0" : "=k"(mask) : "v"(a), "vm"(b)); return mask; }
+COMPARISON(i_less, i_reg, __mmask16, "vpcmpltd")
+COMPARISON(i_equal, i_reg, __mmask16, "vpcmpeqd")
+COMPARISON(f_less, f_reg, __mmask16, "vcmplt_oqps")
+COMPARISON(d_less, d_reg, __mmask8, "vcmplt_oqpd")
+#else
 #define i_less _mm512_cmplt_epi32_mask
 #define i_equal _mm512_cmpeq_epi32_mask
 #define f_less(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)
 #define d_less(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ)
+#endif
 #define f_least _mm512_reduce_min_ps
 #define f_most _mm512_reduce_max_ps
 #define d_least _mm512_reduce_min_pd
@@ -68,12 +98,12 @@ typedef __m512d d_reg;
 #define i_dot _mm512_dpbusd_epi32
 #define i_widen _mm512_add_epi32
 #define i_select(mask, a, b) _mm512_mask_blend_epi32((__mmask16)(mask), b, a)
-#define i_count_less(n, a, b) _mm512_mask_add_epi32(n, i_less(a, b), n, _mm512_set1_epi32(1))
+#define i_count_less(n, a, b) _mm512_mask_add_epi32(n, _mm512_cmplt_epi32_mask(a, b), n, _mm512_set1_epi32(1))
 #define d_narrow(d) _mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps((d)[0])), _mm512_cvtpd_ps((d)[1]), 1)
 /* Compressing straight to memory is microcoded on Zen 4. */
 #define i_pack(to, a, mask) i_store(to, _mm512_mask_compress_epi32(a, (__mmask16)(mask), a))
 #define d_pack(to, a, mask) _mm512_storeu_pd(to, _mm512_mask_compress_pd(a, (__mmask8)(mask), a))
-static void simd_init(void) {}
+PRIMITIVE void simd_init(void) {}
 
 #elif defined(FASTKNN_AVX2)
 #include <immintrin.h>
@@ -241,7 +271,7 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define PORTABLE
 static const uint32_t lane_bits[16] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
 #define PLACED(bits, width) (-(uint32_t)(bits) & lane_bits[n]) /* a shift by the lane would not vectorise */
-static void simd_init(void) {}
+PRIMITIVE void simd_init(void) {}
 #endif
 
 #ifdef X86

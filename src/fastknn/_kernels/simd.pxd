@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -18,6 +18,7 @@ cdef extern from "simd.h" nogil:
         pass
 
     void simd_init()
+    void read_cpuid(uint32_t leaf, uint32_t* words)
     void prefetch(const void* address)
     int first_lane(uint64_t mask)
     int lane_count(unsigned mask)

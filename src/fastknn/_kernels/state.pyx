@@ -27,9 +27,8 @@ cdef struct Search:
     bint checks_rows  # whether the filter must look each survivor up in `hidden`, for want of `tree.visible`
     Candidates* trace  # if not NULL, receives every spot looked at
     Meter* meter
-    # The query, padded with zeros to whole vectors. In a periodic box, `image` is its copy beyond the nearer face.
+    # The query, padded with zeros to whole vectors.
     double* query
-    double* image
     float* query32
     int64_t* coordinates  # scratch for `find_homes`
     intp number  # of its result
@@ -71,10 +70,9 @@ cdef int search_open(Search* search, const Space* space, Goal goal, intp k, Mete
         3 * SMALL_SLACK / space.error * (3 * SMALL_SLACK / space.error if space.norm == EUCLIDEAN else 1)
     ))
     search.ceiling = float_bits(<float>space.ceiling)
-    resize(&search.query, padded * (3 * sizeof(double) + sizeof(float)))
-    memset(search.query, 0, padded * (3 * sizeof(double) + sizeof(float)))
-    search.image = search.query + padded
-    search.coordinates = <int64_t*>(search.image + padded)
+    resize(&search.query, padded * (2 * sizeof(double) + sizeof(float)))
+    memset(search.query, 0, padded * (2 * sizeof(double) + sizeof(float)))
+    search.coordinates = <int64_t*>(search.query + padded)
     search.query32 = <float*>(search.coordinates + padded)
     if search.candidates.room < room:
         candidates_reserve(&search.candidates, room)
@@ -122,7 +120,7 @@ cdef inline int32_t certain_for_distance(const Search* search, double distance) 
 
 cdef inline void search_aim(Search* search, const Matrix* queries, intp number, intp d) noexcept nogil:
     cdef const Space* space = &search.space
-    cdef double value, rounding = 0
+    cdef double rounding = 0
     cdef intp j
     if not (queries.is_double or space.points.is_double):
         for j in range(d):
@@ -132,11 +130,7 @@ cdef inline void search_aim(Search* search, const Matrix* queries, intp number, 
     else:
         for j in range(d):
             search.query[j] = value_at(queries, number, j)
-        if space.periods != NULL:
-            for j in range(d):
-                value = search.query[j]
-                search.image[j] = value + space.periods[j] if 2 * value < space.periods[j] else value - space.periods[j]
-        elif not space.points.is_double:
+        if not space.points.is_double:
             for j in range(d):
                 search.query32[j] = <float>max(-1e38, min(search.query[j], 1e38))
                 rounding += fabs(search.query[j] - search.query32[j]) * space.scales[j]

@@ -10,6 +10,9 @@ from libc.string cimport memcpy, memset
 
 import numpy as np
 
+cdef extern from "simd.h":
+    pass  # for its pragma against fused multiply-adds
+
 include "sums.pxi"
 
 ctypedef Py_ssize_t intp
@@ -153,23 +156,28 @@ cdef inline bint average(
     int64_t* digits, double* means,
 ) noexcept nogil:
     """Write the mean for each k, summing the targets times a power of two. False if a sum overflowed."""
-    cdef intp start, stop = 0, done = 0
-    cdef double total = 0, total_weight = 0, weight, group, share
+    cdef intp start, stop = 0, done = 0, i
+    cdef double total = 0, total_weight = 0, lowest = INFINITY, highest = -INFINITY, weight, group, share, mean
+    cdef bint overflows = False
     while done < k_count:
         start, stop = stop, group_end(voters, stop)
         weight, group = weight_at(voters, start), group_sum(targets + start * step, stop - start, step, scale, digits)
+        for i in range(start, stop if weight else start):
+            lowest, highest = min(lowest, targets[i * step]), max(highest, targets[i * step])
         while done < k_count and ks[done] <= stop:
             share = weight * (ks[done] - start)
-            means[done * step] = (total + share * (group / (stop - start))) / (total_weight + share) / scale
+            mean = (total + share * (group / (stop - start))) / (total_weight + share) / scale
+            overflows |= not fabs(mean) < INFINITY
+            means[done * step] = max(lowest, min(mean, highest))  # rounding must not take it past every target
             done += 1
         total += weight * group
         total_weight += weight * (stop - start)
-    return fabs(total) < INFINITY
+    return not overflows
 
 
 @cython.final
 cdef class Rule:
-    """A decision rule for an ascending list of k. Each query must bring at least the largest k neighbours.
+    """A decision rule for an ascending list of k.
 
     `weights` is "uniform", "distance", or "given" when the distances passed in are the weights themselves.
     """
@@ -181,6 +189,14 @@ cdef class Rule:
     def __cinit__(self, ks, str weights, bint shares):
         self.ks, self.weights, self.shares = np.array(ks, np.intp), WEIGHTS[weights], shares
 
+    cdef int require_voters(self, const intp[::1] offsets) except -1:
+        """Checked queries have k neighbours, unless another thread wrote NaN into them after the check."""
+        cdef intp query
+        for query in range(offsets.shape[0] - 1):
+            if offsets[query + 1] - offsets[query] < self.ks[self.ks.shape[0] - 1]:
+                raise ValueError("Q changed while it was being searched")
+        return 0
+
     cdef inline Voters voters_of(self, const intp* offsets, const double* distances) noexcept nogil:
         return Voters(distances + offsets[0], offsets[1] - offsets[0], self.weights, self.shares)
 
@@ -190,6 +206,7 @@ cdef class Rule:
     ):
         """The winning class for each query and k, or each class's probability at the last k."""
         cdef intp count = offsets.shape[0] - 1, query
+        self.require_voters(offsets)
         winners = np.empty((count, self.ks.shape[0]), np.int32)
         shares = np.zeros((count if probabilities else 0, class_count))
         cdef int32_t[:, ::1] winner_view = winners
@@ -207,12 +224,12 @@ cdef class Rule:
                 )
         if not probabilities:
             return winners
-        totals = shares.sum(axis=1, keepdims=True)
-        return shares / np.where(totals == 0, 1, totals)  # given weights may all be zero
+        return shares / shares.sum(axis=1, keepdims=True)
 
     def mean(self, const intp[::1] offsets, const double[::1] distances, const double[:, ::1] targets):
         """The mean for each query, k and target column."""
         cdef intp count = offsets.shape[0] - 1, step = targets.shape[1], query, column
+        self.require_voters(offsets)
         means = np.empty((count, self.ks.shape[0], step))
         cdef double[:, :, ::1] view = means
         cdef Voters voters

@@ -1,14 +1,14 @@
 """Drive the construction of an index, on threads."""
 
+import math
 from functools import partial
 
 import numpy as np
 
-from ._inputs import require_finite
-from ._kernels import engine
-from ._metric import Metric
-from ._results import Array
-from ._threads import run_ranges, run_tasks, threads_for
+from .._kernels import engine
+from .._results import Array
+from .._runtime.threads import run_ranges, run_tasks, threads_for
+from .metric import Metric
 
 WIDEST_BY_COLUMN = 32  # wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8
@@ -18,18 +18,24 @@ PIECES_PER_THREAD = 3
 Piece = tuple[int, int, int]  # start, stop, depth
 
 
+class NotFinite(Exception):
+    """The index's own copy is what is checked, since another thread may be writing to the caller's array."""
+
+
 def _fill(index: engine.Index, points: Array, threads: int) -> float:
-    return max(run_ranges(partial(index.fill, points), len(points), threads))
+    """Returns about the largest magnitude."""
+    peak = max(run_ranges(partial(index.fill, points), len(points), threads))
+    if peak == math.inf:
+        raise NotFinite
+    return peak
 
 
 def _store(points: Array, metric: Metric, by_row: bool, threads: int) -> engine.Index:
     weights = metric.weights
     is_double = points.itemsize == 8 or (weights is not None and not 1e-30 < weights.min() <= weights.max() < 1e30)
     index = engine.Index(len(points), points.shape[1], is_double, by_row, metric)
-    if _fill(index, points, threads) > LARGEST_FLOAT32:
-        require_finite(points, "X")
-        if not is_double:
-            return _store(points.astype(np.float64), metric, by_row, threads)
+    if _fill(index, points, threads) > LARGEST_FLOAT32 and not is_double:
+        return _store(points.astype(np.float64), metric, by_row, threads)
     return index
 
 

@@ -11,16 +11,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._inputs import as_integer, as_workers, one_of
-from ._kernels import vote
-from ._labels import MISSING, as_labels, as_targets, encode, finite_targets, require_known
-from ._predict import make_rule
-from ._results import Array, Block, Floats, Selection
-from ._threads import Progress, progress_bar
-from ._tree import KDTree, require_tree
+from .._index import Table
+from .._inputs.labels import MISSING, as_labels, as_targets, encode, finite_targets, require_known
+from .._inputs.options import as_integer, as_workers, one_of
+from .._kernels import vote
+from .._results import Array, Block, Floats, Selection
+from .._runtime.threads import Progress, progress_bar
+from .._tree import KDTree, table_of
+from .predict import make_rule, require_voters
 
 DEFAULT_LARGEST_K = 30
 SCORINGS = ("accuracy", "balanced_accuracy", "neg_mean_squared_error")
+ERROR_ROUNDING = 2.0**-47  # relative; what rounding each mean and its square can add up to
 
 
 class _Scorer:
@@ -68,7 +70,13 @@ class _Accuracy(_Scorer):
         return np.bincount(cells[right], minlength=self.class_count * right.shape[1]).reshape(self.class_count, -1)
 
     def scores(self) -> Floats:
-        return np.mean(self.totals / self.sizes[:, None], axis=0)
+        """The mean of the classes' shares, as one fraction of integers, so that equal scores round alike."""
+        sizes, size_of_class = np.unique(self.sizes, return_inverse=True)
+        totals = np.zeros((len(sizes), self.totals.shape[1]), np.int64)
+        np.add.at(totals, size_of_class, self.totals)
+        denominator = math.lcm(*sizes.tolist())
+        numerators = (denominator // sizes.astype(object)) @ totals.astype(object)
+        return (numerators / (denominator * len(self.sizes))).astype(np.float64)
 
 
 class _SquaredError(_Scorer):
@@ -83,16 +91,18 @@ class _SquaredError(_Scorer):
         return vote.sum_columns_exactly(np.square(errors).sum(axis=2))
 
     def scores(self) -> Floats:
-        return -vote.totals_of_digits(self.totals) / self.targets.size
+        """Each error is rounded, so scores that only this tells apart are given the value of the smallest k's."""
+        scores = -vote.totals_of_digits(self.totals) / self.targets.size
+        order = np.argsort(scores)
+        ranked = scores[order]
+        for equals in np.split(order, np.flatnonzero(np.diff(ranked) > -ranked[:-1] * ERROR_ROUNDING) + 1):
+            scores[equals] = scores[equals.min()]
+        return scores
 
 
 def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
     if np.ndim(folds):
-        if np.shape(folds) != (n,):
-            raise ValueError(
-                f"folds must give a fold for each of the tree's {n} rows, not have shape {np.shape(folds)}"
-            )
-        numbers = encode(as_labels(folds, n))[1]
+        numbers = encode(as_labels(folds, n, "folds"))[1]
         if numbers.min() == MISSING:
             raise ValueError(f"folds has a missing value in row {numbers.argmin()}")
         return numbers
@@ -108,7 +118,7 @@ def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
 
 
 def _search_outside_folds(
-    tree: KDTree,
+    table: Table,
     folds: Array,
     k: int,
     keeps_ties: bool,
@@ -117,13 +127,13 @@ def _search_outside_folds(
     advance: Progress,
 ) -> None:
     """Hand over at least the k nearest rows of other folds, for every row."""
-    points, sizes = tree._points(), np.bincount(folds)
+    points, sizes = table.points(), np.bincount(folds)
 
-    def search(source: KDTree, rows: Array, depth: int, convert: Callable[[Block], Block]) -> None:
+    def search(source: Table, rows: Array, depth: int, convert: Callable[[Block], Block]) -> None:
         def receive(block: Block) -> None:
             sink(convert(block._replace(queries=rows[block.queries])))
 
-        source._stream_nearest(tree._queries(points[rows], workers)[0], depth, keeps_ties, receive, workers, advance)
+        source.stream_nearest(table.queries(points[rows], workers)[0], depth, keeps_ties, receive, workers, advance)
 
     def renumber(others: Array, block: Block) -> Block:
         return block._replace(rows=others[block.rows])
@@ -133,14 +143,16 @@ def _search_outside_folds(
         return Block(block.queries, np.append(0, keep.cumsum())[block.offsets], block.rows[keep], block.distances[keep])
 
     # Searching deeper costs a fold its size squared; a tree of the other rows costs about n.
-    is_large = sizes.astype(np.float64) ** 2 > tree.n
+    is_large = sizes.astype(np.float64) ** 2 > table.n
     for fold in np.flatnonzero(is_large):
         others = np.flatnonzero(folds != fold)
-        rest = KDTree(points[others], **tree._arguments, workers=workers)
+        rest = table.with_points(points[others], workers)
         search(rest, np.flatnonzero(folds == fold), k, partial(renumber, others))
     size_class = np.where(is_large, 0, np.frexp(sizes)[1])
     for bits in np.unique(size_class[~is_large]):
-        search(tree, np.flatnonzero(size_class[folds] == bits), k + int(sizes[size_class == bits].max()), drop_own_fold)
+        search(
+            table, np.flatnonzero(size_class[folds] == bits), k + int(sizes[size_class == bits].max()), drop_own_fold
+        )
 
 
 def select_k(
@@ -175,8 +187,7 @@ def select_k(
     >>> selection.k, selection.scores
     (1, array([1., 1., 0.]))
     """
-    require_tree(tree)
-    workers = as_workers(workers)
+    table, workers = table_of(tree), as_workers(workers)
     scorer: _Scorer
     if one_of(scoring, "scoring", SCORINGS) == "neg_mean_squared_error":
         scorer = _SquaredError(y, tree.n)
@@ -186,9 +197,11 @@ def select_k(
     voters = tree.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
     if ks is None:
         ks = range(1, max(1, min(DEFAULT_LARGEST_K, voters)) + 1)
+    if isinstance(ks, range) and ks:
+        require_voters(max(ks[0], ks[-1]), voters)  # without counting up to it
     if not isinstance(ks, Iterable):
         raise TypeError(f"ks must be a sequence of integers, not {ks!r}")
-    asked = [as_integer(k, "each k in ks") for k in ks]
+    asked = [require_voters(as_integer(k, "each k in ks"), voters) for k in ks]
     if not asked:
         raise ValueError("ks is empty")
     ascending = sorted(set(asked))
@@ -197,9 +210,9 @@ def select_k(
     sink = partial(scorer.add, rule)
     with progress_bar(progress, tree.n) as advance:
         if fold_numbers is None:
-            tree._stream_nearest(None, ascending[-1], rule.shares, sink, workers, advance)
+            table.stream_nearest(None, ascending[-1], rule.shares, sink, workers, advance)
         else:
-            _search_outside_folds(tree, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
+            _search_outside_folds(table, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
     scores = scorer.scores()
     best = ascending[np.argmax(scores)]
     scores = np.ldexp(scores[np.searchsorted(ascending, asked)], scorer.exponent)

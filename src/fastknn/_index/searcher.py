@@ -4,11 +4,11 @@ from functools import partial
 
 import numpy as np
 
-from ._build import build_flat, build_tree
-from ._kernels import ISA, engine
-from ._metric import Metric
-from ._results import Array
-from ._threads import SECONDS_PER_THREAD, Progress, run_ranges, threads_for
+from .._kernels import ISA, engine
+from .._results import Array
+from .._runtime.threads import SECONDS_PER_THREAD, Progress, run_ranges, threads_for
+from .build import build_flat, build_tree
+from .metric import Metric
 
 ALWAYS_A_TREE = 6  # columns
 ALWAYS_WALKED = 6000  # coordinates; so few that setting up a scan costs more
@@ -79,6 +79,10 @@ class Searcher:
         self._can_code = metric.periods is None and self.d <= WIDEST_CODES
         self._scans = 0
         self._walk_work: dict[int, float] = {}
+
+    @property
+    def nbytes(self) -> int:
+        return self.index.nbytes + (0 if self._codes is None else self._codes.nbytes)
 
     def job(
         self,

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -13,10 +14,17 @@ CGROUP_MEMBERSHIP = Path("/proc/self/cgroup")
 ALWAYS_FITS = 1 << 26  # bytes
 
 
+def _text_of(path: Path) -> str:
+    """A file that is absent, or that a sandbox hides, sets no limit."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""
+
+
 def _cgroup_folders(controller: str) -> Iterator[Path]:
     """This process's cgroups and their ancestors, any of which can set a limit, in both versions' hierarchies."""
-    for line in CGROUP_MEMBERSHIP.read_text().splitlines() if CGROUP_MEMBERSHIP.exists() else ():
-        _, controllers, path = line.split(":", 2)
+    for controllers, path in re.findall(r"^\d+:([^:]*):(/.*)$", _text_of(CGROUP_MEMBERSHIP), re.MULTILINE):
         if not controllers or controller in controllers.split(","):
             for group in (Path(path), *Path(path).parents):
                 yield CGROUP_ROOT / (controller if controllers else "") / group.relative_to("/")
@@ -24,9 +32,7 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
 
 def _limits(folder: Path, *names: str) -> list[int]:
     """The numbers in those of the files that exist. No limit is spelled "max" or -1, and gives none."""
-    words = [
-        word for name in names if os.access(folder / name, os.R_OK) for word in (folder / name).read_text().split()
-    ]
+    words = [word for name in names for word in _text_of(folder / name).split()]
     return [int(word) for word in words] if all(map(str.isdigit, words)) else []
 
 
@@ -42,6 +48,8 @@ def memory_limit() -> float:
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else math.inf]
     for folder in _cgroup_folders("memory"):
         limits += _limits(folder, "memory.max", "memory.limit_in_bytes")
+        # In version 1, this is the only trace of a limit on an ancestor that the container cannot see.
+        limits += map(int, re.findall(r"hierarchical_memory_limit (\d+)", _text_of(folder / "memory.stat")))
     return min(limits)
 
 

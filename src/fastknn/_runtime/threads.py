@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from ._resources import thread_count
+from .limits import thread_count
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

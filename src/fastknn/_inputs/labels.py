@@ -1,13 +1,16 @@
 """Labels and regression targets: read by position, encoded for the vote, and checked only where they are used."""
 
+import math
 from collections import defaultdict
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from ._inputs import as_rounded, is_missing
-from ._results import Array, Floats
+from .._results import Array, Floats
+from . import containers
+from .arrays import as_array, as_reals, is_missing
 
 MISSING = -1
 
@@ -16,9 +19,8 @@ def _in_order(labels: set[Any]) -> list[Any]:
     """Sorted; labels that do not compare go by their kind, and then by how they print."""
     kinds = defaultdict(list)
     for label in labels:
-        kinds["" if isinstance(label, Real) else "str" if isinstance(label, str) else type(label).__name__].append(
-            label
-        )
+        kind = "" if isinstance(label, Real) else "str" if isinstance(label, str) else type(label).__name__
+        kinds[kind].append(label)
     ordered = []
     for _, members in sorted(kinds.items()):
         try:
@@ -62,31 +64,72 @@ def encode(labels: Array) -> tuple[Array, Array]:
 
 def require_known(codes: Array, rows: Array | None = None) -> None:
     """`rows` gives the row of each code, if that is not its position."""
-    if codes.min() == MISSING:
+    if codes.min(initial=0) == MISSING:
         missing = np.flatnonzero(codes == MISSING)
         raise ValueError(f"y has a missing label in row {(missing if rows is None else rows[missing]).min()}")
 
 
-def as_labels(y: Any, n: int) -> Array:
-    labels = y if isinstance(y, np.ma.MaskedArray) else np.asarray(y)
-    if labels.shape != (n,):
-        raise ValueError(f"y must hold one label for each of the tree's {n} rows, not have shape {labels.shape}")
-    if isinstance(y, list | tuple) and labels.dtype.kind in "US" and labels.dtype.type("nan") in labels:
-        return np.ma.masked_array(labels, [is_missing(label) for label in y])  # NumPy spells NaN out beside text
+def _holds_unchanged(array: Array, objects: Array) -> bool:
+    """A number may take a wider type. Anything else must stay what it is: a bool, an enum, a time in its zone."""
+    kind = array.dtype.kind
+    if kind in "Mm":
+        return not any(getattr(label, "tzinfo", None) for label in objects.flat)
+    own_kinds = {np.dtype(own_type).kind for own_type in set(map(type, objects.flat))}
+    if kind in "US":
+        return own_kinds == {kind} and array.tolist() == objects.tolist()  # NumPy strips trailing zero bytes
+    return own_kinds <= set("b" if kind == "b" else "iufc")
+
+
+def label_array(y: Any, name: str = "y") -> Array:
+    """What `np.asarray` gives, unless that would change a label; then the labels as objects. A mask is kept."""
+    y = containers.in_memory(y)
+    if isinstance(y, np.ndarray):
+        return np.ma.asarray(y) if np.ma.is_masked(y) else np.asarray(y)
+    if (keys := containers.column_keys(y)) is not None and len(keys):
+        columns = [label_array(containers.column_at(y, keys, place), name) for place in range(len(keys))]
+        has_one_kind = len({column.dtype.kind for column in columns}) == 1
+        return np.stack(columns, axis=1, dtype=None if has_one_kind else object)
+    array = as_array(y, name)
+    declares_its_type = isinstance(getattr(y, "dtype", None), np.dtype)
+    may_be_changed = array.dtype.kind != "O" if isinstance(y, Sequence) else array.dtype.kind in "UM"
+    if may_be_changed and not declares_its_type and not _holds_unchanged(array, objects := containers.to_objects(y)):
+        return objects
+    return array
+
+
+def as_label_columns(y: Any, n: int) -> Array:
+    """Labels of shape (n,) or (n, t)."""
+    labels = label_array(y)
+    _require_rows(labels, n)
     return labels
 
 
+def as_labels(y: Any, n: int, name: str = "y") -> Array:
+    """Labels of shape (n,), also from a single column."""
+    labels = label_array(y, name)
+    if labels.shape not in ((n,), (n, 1)):
+        raise ValueError(f"{name} must hold one value for each of the tree's {n} rows, not have shape {labels.shape}")
+    return labels.reshape(n)
+
+
 def as_targets(y: Any, n: int) -> Array:
-    """An ndarray is left as it is, so that only the entries that are used get read."""
-    targets = y if isinstance(y, np.ndarray) else as_rounded(y, "y")
-    if not 1 <= targets.ndim <= 2 or len(targets) != n or not targets.size:
-        raise ValueError(f"y must have shape ({n},) or ({n}, t), like the tree's rows, not {targets.shape}")
+    """An ndarray of numbers is left as it is, so that only the entries that are used get read."""
+    y = containers.in_memory(y)
+    is_numeric = isinstance(y, np.ndarray) and (y.dtype.kind in "fiub" or np.ma.is_masked(y))
+    targets = label_array(y) if is_numeric else as_reals(y, "y", rounds=True)
+    _require_rows(targets, n)
     return targets
+
+
+def _require_rows(values: Array, n: int) -> None:
+    if not 1 <= values.ndim <= 2 or len(values) != n or not values.size:
+        raise ValueError(f"y must have shape ({n},) or ({n}, t), like the tree's rows, not {values.shape}")
 
 
 def finite_targets(targets: Array, rows: Array | None = None) -> Floats:
     """Some targets as a C-ordered float64 matrix. `rows` is as in `require_known`."""
-    values = np.ascontiguousarray(as_rounded(np.asarray(targets), "y"), np.float64).reshape(len(targets), -1)
+    values = as_reals(np.asarray(targets), "y", rounds=True).astype(np.float64, order="C", copy=False)
+    values = values.reshape(len(targets), math.prod(targets.shape[1:]))
     usable = np.isfinite(values)
     if isinstance(targets, np.ma.MaskedArray):
         usable &= ~np.ma.getmaskarray(targets).reshape(values.shape)

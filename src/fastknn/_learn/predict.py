@@ -1,37 +1,45 @@
 """Classification and regression. Votes are taken block by block, so the neighbours of all queries never coexist."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ._inputs import as_integer, as_workers, one_of
-from ._kernels.vote import Rule
-from ._labels import as_labels, as_targets, encode, finite_targets, require_known
-from ._resources import require_memory
-from ._results import Array, Block, Floats
-from ._threads import progress_bar
-from ._tree import KDTree, require_tree
+from .._inputs.labels import as_label_columns, as_labels, as_targets, encode, finite_targets, require_known
+from .._inputs.options import as_integer, as_workers, one_of
+from .._kernels.vote import Rule
+from .._results import Array, Block, Floats
+from .._runtime.limits import require_memory
+from .._runtime.threads import progress_bar
+from .._tree import KDTree, table_of
 
 STORED = object()
 MANY_COPIES = 256
 REPEAT_SAMPLE = 1024
 
 
+def require_voters(k: int, voters: int) -> int:
+    if k > voters:
+        raise ValueError(f"k={k} is more than the {voters} rows that can vote")
+    return k
+
+
 def make_rule(ks: Sequence[int], voters: int, weights: str, ties: str) -> Rule:
     """`ks` ascend; `voters` is how many rows can vote."""
-    if ks[-1] > voters:
-        raise ValueError(f"k={ks[-1]} is more than the {voters} rows that can vote")
+    require_voters(ks[-1], voters)
     shares = one_of(ties, "ties", ("share", "first")) == "share"
     return Rule(ks, one_of(weights, "weights", ("uniform", "distance")), shares)
 
 
-def winners(rule: Rule, block: Block, classes: Array, codes: Array) -> Array:
-    """The label of each query in a block, from the code of each of its hits."""
-    require_known(codes, block.rows)
-    return classes[rule.vote(block.offsets, block.distances, codes, len(classes))[:, 0]]
+def winners(rule: Rule, block: Block, encoded: Iterable[tuple[Array, Array]]) -> Array:
+    """The labels of each query in a block, from the classes and the hits' codes in each column of y."""
+    columns = []
+    for classes, codes in encoded:
+        require_known(codes, block.rows)
+        columns.append(classes[rule.vote(block.offsets, block.distances, codes, len(classes))])
+    return np.hstack(columns)
 
 
 def means(rule: Rule, block: Block, targets: Array) -> Floats:
@@ -51,12 +59,11 @@ class Prediction:
 
     def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
         """Q may be STORED, to predict each of the tree's rows from the others."""
-        require_tree(tree)
-        self.tree, self.k, self.workers = tree, as_integer(k, "k"), as_workers(workers)
+        self.table, self.k, self.workers = table_of(tree), as_integer(k, "k"), as_workers(workers)
         self.rule = make_rule([self.k], tree.n - (Q is STORED), weights, ties)
         self.queries: Array | None
         self.shape: tuple[int, ...]
-        self.queries, self.shape = (None, (tree.n,)) if Q is STORED else tree._queries(Q, self.workers)
+        self.queries, self.shape = (None, (tree.n,)) if Q is STORED else self.table.queries(Q, self.workers)
         self.count = math.prod(self.shape)
 
     def run(
@@ -66,7 +73,7 @@ class Prediction:
         require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
         places: Array | slice = slice(None)
         # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
-        if queries is not None and self.rule.shares and self.tree._searcher.index.longest_leaf >= MANY_COPIES:
+        if queries is not None and self.rule.shares and self.table.searcher.index.longest_leaf >= MANY_COPIES:
             sample = queries[:: count // REPEAT_SAMPLE + 1]
             if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
                 distinct, places = _distinct_rows(queries)
@@ -77,7 +84,7 @@ class Prediction:
             results[block.queries] = decide(block)
 
         with progress_bar(progress, count) as advance:
-            self.tree._stream_nearest(queries, self.k, self.rule.shares, sink, self.workers, advance)
+            self.table.stream_nearest(queries, self.k, self.rule.shares, sink, self.workers, advance)
         return results[places].reshape(self.shape + item_shape)[()]
 
 
@@ -92,11 +99,11 @@ def classify(
     workers: int | None = None,
     progress: bool = False,
 ) -> Any:
-    """The majority label among each query's k nearest rows, in y's dtype and in shape `Q.shape[:-1]`.
+    """The majority label among each query's k nearest rows, as it stands in y, in shape `Q.shape[:-1] + y.shape[1:]`.
 
     Parameters
     ----------
-    y : n labels of any kind
+    y : (n,) or (n, t) labels of any kind
     weights : "uniform" or "distance"
         With "distance" a vote counts 1 / distance; voters at distance 0, if there are any, alone count.
     ties : "share" or "first"
@@ -110,14 +117,18 @@ def classify(
     array(['low', 'high'], dtype='<U4')
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    labels = as_labels(y, tree.n)
-    encoded = encode(labels) if 4 * prediction.count * prediction.k > tree.n else None
+    labels = as_label_columns(y, tree.n)
+    columns = labels.reshape(tree.n, -1).T
+    encoded = list(map(encode, columns)) if 4 * prediction.count * prediction.k > tree.n else None
 
     def decide(block: Block) -> Array:
-        classes, codes = (encoded[0], encoded[1].take(block.rows)) if encoded else encode(labels[block.rows])
-        return winners(prediction.rule, block, classes, codes)
+        if encoded:
+            found = winners(prediction.rule, block, [(classes, codes.take(block.rows)) for classes, codes in encoded])
+        else:
+            found = winners(prediction.rule, block, map(encode, columns[:, block.rows]))
+        return found.reshape(len(found), *labels.shape[1:])
 
-    return prediction.run(decide, (), labels.dtype, progress)
+    return prediction.run(decide, labels.shape[1:], labels.dtype, progress)
 
 
 def classify_proba(

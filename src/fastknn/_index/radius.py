@@ -5,11 +5,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ._kernels import engine, ragged
-from ._resources import require_memory
-from ._results import Array, Block, Floats, Indices, Neighborhoods
-from ._searcher import Searcher
-from ._threads import progress_bar, run_tasks, threads_for
+from .._kernels import engine, ragged
+from .._results import Array, Block, Floats, Indices, Neighborhoods
+from .._runtime.limits import require_memory
+from .._runtime.threads import progress_bar, run_tasks, threads_for
+from .searcher import Searcher
 
 BYTES_PER_HIT = 28  # at peak: 12 in a block and 16 in the result
 HEADROOM = 4  # a result that seems to need over a quarter of the memory is counted before it is stored

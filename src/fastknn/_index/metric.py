@@ -7,17 +7,28 @@ from typing import Any
 
 import numpy as np
 
-from ._inputs import as_reals, one_of, refuse
-from ._kernels import geometry
-from ._results import Array, Floats
-from ._threads import run_ranges, threads_for
+from .._inputs.arrays import as_reals
+from .._inputs.options import one_of, require_no_unit
+from .._inputs.points import Schema, in_column_order
+from .._kernels import geometry
+from .._results import Array, Floats
+from .._runtime.threads import run_ranges, threads_for
+from .sphere import SPHERES
 
-POWERS = {"minkowski": 2.0, "euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf, "cosine": 2.0, "haversine": 2.0}
-LARGEST_LATITUDE = float(np.float32(math.pi / 2))  # a pole rounds upwards in float32
+POWERS = {
+    "minkowski": 2.0,
+    "euclidean": 2.0,
+    "manhattan": 1.0,
+    "chebyshev": math.inf,
+    "cosine": 2.0,
+    **dict.fromkeys(SPHERES, 2.0),
+}
 VALUES_PER_TASK = 1 << 20
 
 
-def _per_column(values: Any, name: str, d: int, allows_scalar: bool = False) -> Floats:
+def _per_column(values: Any, name: str, d: int, columns: list[str] | None, allows_scalar: bool = False) -> Floats:
+    values = in_column_order(values, columns, name)
+    require_no_unit(values, name)
     array = as_reals(values, name)
     if array.shape != (d,) and not (allows_scalar and array.ndim == 0):
         raise ValueError(f"{name} must hold {d} values, one per column, not shape {array.shape}")
@@ -33,23 +44,26 @@ class Metric:
     weights: Floats | None = None
     periods: Floats | None = None
 
-    def __init__(self, name: str, p: Any, feature_weights: Any, boxsize: Any, d: int) -> None:
+    def __init__(
+        self, name: str, p: Any, feature_weights: Any, boxsize: Any, d: int, columns: list[str] | None = None
+    ) -> None:
         self.name = one_of(name, "metric", POWERS)
         self.p = POWERS[name]
         self.arguments: dict[str, Any] = {"metric": self.name, "p": None, "feature_weights": None, "boxsize": None}
-        self.on_sphere = name in ("cosine", "haversine")
+        self.sphere = SPHERES.get(name)
+        self.on_sphere = name == "cosine" or self.sphere is not None
         if self.on_sphere:
             for argument, value in (("p", p), ("feature_weights", feature_weights), ("boxsize", boxsize)):
                 if value is not None:
                     raise ValueError(f"metric={name!r} does not take {argument}")
-            if name == "haversine" and d != 2:
-                raise ValueError(f"metric='haversine' needs 2 columns in X, [latitude, longitude], not {d}")
+            if self.sphere and d != 2:
+                raise ValueError(f"metric={name!r} needs 2 columns in X, [latitude, longitude], not {d}")
         if p is not None:
             self._set_power(p)
         if feature_weights is not None:
-            self._set_weights(_per_column(feature_weights, "feature_weights", d))
+            self._set_weights(_per_column(feature_weights, "feature_weights", d, columns))
         if boxsize is not None:
-            self._set_box(_per_column(boxsize, "boxsize", d, allows_scalar=True))
+            self._set_box(_per_column(boxsize, "boxsize", d, columns, allows_scalar=True))
         self.keeps_coordinates = not self.on_sphere and self.kept is None and self.periods is None
 
     def _set_power(self, p: Any) -> None:
@@ -84,6 +98,10 @@ class Metric:
         """What each working column is multiplied by."""
         return 1.0 if self.weights is None else self.weights ** (1 / self.p)
 
+    def require_schema(self, schema: Schema, name: str) -> None:
+        if self.sphere:
+            self.sphere.require_schema(schema, name)
+
     def embed(self, points: Array, name: str, workers: int | None) -> Array:
         """The working coordinates of finite points."""
         if self.kept is not None:
@@ -91,16 +109,15 @@ class Metric:
         if not self.on_sphere and self.periods is None:
             return points
         n, d = points.shape
-        working = np.empty((n, 3 if self.name == "haversine" else d))
-        if self.name == "haversine":
-            if (beyond := np.abs(points[:, 0]) > LARGEST_LATITUDE).any():
-                refuse(name, "a latitude beyond pi/2 (haversine takes [latitude, longitude] in radians)", beyond)
-            convert = partial(geometry.to_sphere, points, working)
+        working = np.empty((n, 3 if self.sphere else d))
+        if self.sphere:
+            self.sphere.require_angles(points, name)
+            convert = partial(geometry.to_sphere, points, working, self.sphere.unit == "degrees")
         elif self.name == "cosine":
             convert = partial(geometry.to_unit_length, points, working)
         else:
             convert = partial(geometry.wrap, points, working, self.periods)
-        threads = threads_for(points.size * (2e-8 if self.name == "haversine" else 2e-9), workers)
+        threads = threads_for(points.size * (2e-8 if self.sphere else 2e-9), workers)
         for zero_row in run_ranges(convert, n, threads, VALUES_PER_TASK // d):
             if zero_row is not None:
                 raise ValueError(f"{name} is all zeros in row {zero_row}, which has no cosine distance")

@@ -1,0 +1,68 @@
+"""The small arguments: counts, choices, bounds and masks."""
+
+import math
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from .._results import Array, Floats
+from .arrays import as_array, as_reals
+from .containers import in_memory, unit_of
+
+
+def require_no_unit(values: Any, name: str) -> None:
+    """fastknn converts no units, so a length in another one than X's would be silently wrong."""
+    if unit := unit_of(values, name):
+        raise TypeError(f"{name} has the unit {unit}; pass plain numbers, in the unit of the tree's distances")
+
+
+def as_bounds(values: Any, shape: tuple[int, ...], name: str) -> Floats:
+    """A flat array of one bound, or of one per query."""
+    if type(values) is float and values >= 0:
+        return np.array([values])
+    require_no_unit(values, name)
+    bounds = as_reals(values, name, rounds=True)
+    if not (bounds >= 0).all():
+        where = f" in row {int(np.argmin(bounds >= 0))}" if bounds.ndim else ""
+        raise ValueError(f"{name} must be >= 0, but is negative or NaN{where}")
+    try:
+        spread = np.broadcast_to(bounds, shape)
+    except ValueError:
+        raise ValueError(f"{name} must be a scalar or one per query, shape {shape}, not {bounds.shape}") from None
+    return np.array(bounds if bounds.size == 1 else spread, np.float64, order="C").reshape(-1)
+
+
+def as_hidden(exclude: Any, n: int) -> Array | None:
+    if exclude is None:
+        return None
+    hidden = as_array(in_memory(exclude), "exclude")
+    if hidden.dtype != np.bool_ or hidden.shape != (n,):
+        raise ValueError(f"exclude must be {n} booleans, one per row, not {hidden.dtype} of shape {hidden.shape}")
+    return np.ascontiguousarray(hidden)
+
+
+def as_integer(value: Any, name: str, least: float = 1) -> int:
+    if type(value) is not int and (
+        isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value)
+    ):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if value < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}")
+    return operator.index(value)
+
+
+def as_workers(workers: Any) -> int | None:
+    if workers is None:
+        return None
+    count = as_integer(workers, "workers", -math.inf)
+    if count < 1 and count != -1:
+        raise ValueError(f"workers must be positive, -1 or None, not {count}")
+    return count
+
+
+def one_of(value: Any, name: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+    return str(value)

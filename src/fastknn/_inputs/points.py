@@ -1,0 +1,118 @@
+"""X and Q: their shapes, and the column names and unit in which they must agree."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._results import Array
+from . import containers
+from .arrays import as_reals, require_finite
+
+MAX_ROWS = 2**31 - 1
+MAX_COLUMNS = 65_535
+
+
+class Schema(NamedTuple):
+    """What a container says of its points besides their values."""
+
+    columns: list[str] | None = None
+    unit: str | None = None
+
+
+NO_SCHEMA = Schema()
+
+
+def schema_of(values: Any, name: str) -> Schema:
+    if type(values) is np.ndarray and values.dtype.names is None:
+        return NO_SCHEMA
+    keys = containers.column_keys(values)
+    if keys is None:
+        return Schema(None, containers.unit_of(values, name))
+    columns = list(map(str, keys))
+    if hasattr(type(values), "dtype") and _counts_up(columns, "f"):
+        columns = [column[1:] for column in columns]  # default labels in a record array, but names in a frame
+    return Schema(columns)
+
+
+def _counts_up(labels: list[str], prefix: str) -> bool:
+    return all(label == f"{prefix}{place}" for place, label in enumerate(labels))
+
+
+def _go_by_position(labels: list[str], columns: list[str]) -> bool:
+    """The default labels of pandas and polars are not names. They only tell when they were put in another order."""
+    either_is_default = any(_counts_up(side, prefix) for side in (labels, columns) for prefix in ("", "column_"))
+    return labels == columns or (either_is_default and set(labels) != set(columns))
+
+
+def _series_labels(values: Any) -> list[str] | None:
+    return list(map(str, values.index)) if hasattr(type(values), "iloc") and values.ndim == 1 else None
+
+
+def require_same_unit(unit: str | None, tree_unit: str | None) -> None:
+    if unit and tree_unit and unit != tree_unit:
+        raise ValueError(f"the queries have the unit {unit}, but the tree was built in {tree_unit}")
+
+
+def require_same_schema(Q: Any, tree_schema: Schema) -> Schema:
+    """Returns Q's own."""
+    schema, columns = schema_of(Q, "Q"), tree_schema.columns
+    require_same_unit(schema.unit, tree_schema.unit)
+    if columns is not None:
+        labels = schema.columns
+        if labels is None and set(_series_labels(Q) or ()) == set(columns):
+            labels = _series_labels(Q)  # one row of a frame
+        if labels is not None and not _go_by_position(labels, columns):
+            raise ValueError(f"Q has the columns {labels}, but the tree was built on {columns}, in that order")
+    return schema
+
+
+def in_column_order(values: Any, columns: list[str] | None, name: str) -> Any:
+    """Match a Series or a dict of one value per column to the columns, by name. Anything else is left as it is."""
+    is_mapping = isinstance(values, Mapping)
+    labels = list(map(str, values)) if is_mapping else _series_labels(values)
+    if labels is None:
+        return values
+    if not is_mapping and (columns is None or _go_by_position(labels, columns)):
+        return values
+    if columns is None:
+        raise TypeError(f"{name} is a dict, but X has no column names to match it to")
+    if sorted(labels) != sorted(set(columns)):
+        raise ValueError(f"{name} names {labels}, but must name each of the columns {columns} once")
+    by_name = {str(label): value for label, value in values.items()}
+    return [by_name[column] for column in columns]
+
+
+def require_table_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) != 2 or 0 in shape:
+        raise ValueError(f"X must have shape (n, d) with at least one row and one column, not {shape}")
+
+
+def _require_size(shape: tuple[int, ...]) -> None:
+    if len(shape) == 2 and (shape[0] > MAX_ROWS or shape[1] > MAX_COLUMNS):
+        raise ValueError(f"X has shape {shape}; a tree holds up to {MAX_ROWS} rows and {MAX_COLUMNS} columns")
+
+
+def as_points(X: Any) -> tuple[Array, Schema]:
+    """The (n, d) points of a tree, not yet checked for NaN."""
+    X = containers.in_memory(X)
+    _require_size(getattr(X, "shape", ()))  # before a copy that might not fit
+    points, schema = as_reals(X, "X"), schema_of(X, "X")
+    require_table_shape(points.shape)
+    _require_size(points.shape)
+    is_one_column_of_vectors = schema.columns is not None and len(schema.columns) != points.shape[1]
+    return points, NO_SCHEMA if is_one_column_of_vectors else schema
+
+
+def require_width(shape: tuple[int, ...], d: int) -> None:
+    if shape[-1:] != (d,):
+        raise ValueError(f"Q must have shape (..., {d}), like the tree's {d} columns, not {shape}")
+
+
+def as_queries(Q: Any, d: int, columns: list[str] | None = None) -> tuple[Array, tuple[int, ...]]:
+    """Finite (m, d) queries, and the shape that the m had."""
+    array = as_reals(Q, "Q")
+    require_width(array.shape, d)
+    queries = array.reshape(-1, d)
+    require_finite(queries, "Q", columns if len(columns or ()) == d else None)
+    return queries, array.shape[:-1]

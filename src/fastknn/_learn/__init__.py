@@ -1,0 +1,1 @@
+"""Predictions, and the choice of k."""

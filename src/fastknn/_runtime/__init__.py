@@ -1,0 +1,1 @@
+"""Threads, progress bars, and the limits of the host process."""

@@ -12,6 +12,7 @@ NEED_SCIPY_INTERNALS = [
     *(f"test_kdtree_box_{side}_bounds" for side in ("upper", "lower")),
     "test_query_pairs_eps",
     "test_ckdtree_parallel",
+    "test_multithreaded_tree_access",
 ]
 
 

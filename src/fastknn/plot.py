@@ -150,8 +150,10 @@ def decision_regions(
     ).set_rasterized(True)
     ax.scatter(points[:, 0], points[:, 1], s=_dot_size(tree.n), color=colors[codes], linewidths=0)
     if len(classes) <= _MOST_LEGEND_ENTRIES:
-        names = [str(label).replace("$", r"\$") for label in classes]
-        ax.legend([Patch(color=color) for color in colors], names, loc="upper right", fontsize="small")
+        patches = [Patch(color=color, label="class") for color in colors]
+        legend = ax.legend(handles=patches, loc="upper right", fontsize="small")
+        for text, label in zip(legend.get_texts(), classes, strict=True):
+            text.set(text=str(label), parse_math=False)  # `legend` itself would hide a name that starts with "_"
     return ax
 
 

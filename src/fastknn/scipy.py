@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,6 +35,11 @@ def _lengths(values: Any, name: str) -> Any:
         return values
     require_no_unit(values, name)
     return _numbers(values, name)[()]
+
+
+def _read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
 
 
 def _whole(k: Any) -> Any:
@@ -91,7 +96,7 @@ class KDTree:
     def _made_once(self, name: str, make: Callable[[Array], Array]) -> Array:
         if name not in self._made:
             self._made[name] = make(_tree.table_of(self._euclidean).points()).astype(np.float64, copy=False)
-        return self._made[name]
+        return _read_only(self._made[name])
 
     @property
     def n(self) -> int:
@@ -112,14 +117,12 @@ class KDTree:
     def boxsize(self) -> Array | None:
         """The sides of the periodic box."""
         sides = _tree.table_of(self._euclidean).arguments["boxsize"]
-        return None if sides is None else np.array(sides)
+        return None if sides is None else _read_only(np.array(sides))
 
     @property
     def data(self) -> Array:
         """The points, as a read-only float64 array."""
-        data = self._made_once("data", lambda points: points[: self.n])
-        data.flags.writeable = False
-        return data
+        return self._made_once("data", lambda points: points[: self.n])
 
     @property
     def mins(self) -> Array:
@@ -139,7 +142,12 @@ class KDTree:
     @property
     def indices(self) -> Array:
         """The row numbers, in the order in which the tree stores them."""
-        return _tree.table_of(self._euclidean).searcher.index.rows[: self.n].astype(np.intp)
+        return _read_only(_tree.table_of(self._euclidean).searcher.index.rows[: self.n].astype(np.intp))
+
+    @property
+    def tree(self) -> NoReturn:
+        """SciPy's nodes have no counterpart."""
+        raise AttributeError("fastknn.scipy.KDTree has no `tree` of nodes; fastknn.KDTree.splits() lists the cuts")
 
     def _points(self, x: Any) -> Array:
         """A scalar is a point too."""

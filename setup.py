@@ -12,8 +12,9 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import PlatformError
 
 KERNELS = Path("src/fastknn/_kernels")
+SIMD_HEADER = KERNELS / "engine/base/simd.h"
 ENGINES = ["baseline", "avx2", "avx512", "neon"]
-OTHER_MODULES = ["geometry", "ragged", "vote"]
+OTHER_MODULES = ["ragged", "vote"]
 
 CHECKED = bool(os.environ.get("FASTKNN_CHECKED"))
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
@@ -121,8 +122,8 @@ def extension(name: str) -> Extension:
     return Extension(
         f"fastknn._kernels.{name}",
         [str(KERNELS / f"{name}.pyx")],
-        include_dirs=[str(KERNELS), numpy.get_include()],
-        depends=[str(KERNELS / "simd.h")],
+        include_dirs=[str(SIMD_HEADER.parent), numpy.get_include()],
+        depends=[str(SIMD_HEADER)],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), (f"FASTKNN_{name.upper()}", None)],
     )
 

@@ -18,7 +18,7 @@ from setuptools.errors import PlatformError
 from fastknn import _kernels
 
 ROOT = Path(__file__).parents[1]
-KERNELS = ROOT / "src/fastknn/_kernels"
+HEADERS = ROOT / "src/fastknn/_kernels/engine/base"
 script = SimpleNamespace(**runpy.run_path(str(ROOT / "setup.py")))
 
 X86_ENGINES = ["baseline", "avx2", "avx512"]
@@ -46,7 +46,7 @@ def run(*command, cwd):
 def gcc_assembly(tmp_path):
     def compile_code(code, engine):
         (tmp_path / "code.c").write_text(code)
-        flags = [f"-I{KERNELS}", f"-DFASTKNN_{engine.upper()}", *script.engine_flags(False, GCC)[engine]]
+        flags = [f"-I{HEADERS}", f"-DFASTKNN_{engine.upper()}", *script.engine_flags(False, GCC)[engine]]
         return run("gcc", "-O3", *flags, "-S", "code.c", "-o", "-", cwd=tmp_path)
 
     return compile_code
@@ -63,7 +63,7 @@ def clang_cl_assembly(tmp_path):
         clang_cl = ["clang", "--driver-mode=cl", "--target=x86_64-pc-windows-msvc", "/clang:-ffreestanding"]
         flags = script.common_flags(True, CLANG_CL) + script.engine_flags(True, CLANG_CL)[engine]
         run(
-            *clang_cl, "/I.", f"/I{KERNELS}", f"/DFASTKNN_{engine.upper()}", *flags, "/c", "/FA", "code.c", cwd=tmp_path
+            *clang_cl, "/I.", f"/I{HEADERS}", f"/DFASTKNN_{engine.upper()}", *flags, "/c", "/FA", "code.c", cwd=tmp_path
         )
         return (tmp_path / "code.asm").read_text()
 
@@ -144,8 +144,7 @@ def test_a_32_bit_build_is_refused(flag, monkeypatch):
 def test_our_inline_functions_are_forced_inline_and_cythons_are_not(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     script.KERNELS.mkdir(parents=True)
-    for header in KERNELS.glob("*.h"):
-        shutil.copy(header, script.KERNELS)
+    shutil.copytree(HEADERS, script.SIMD_HEADER.parent)
     (script.KERNELS / "baseline.pyx").write_text(
         "cdef inline int twice(int n) noexcept:\n    return 2 * n\n\ndef call(int n):\n    return twice(n)\n"
     )

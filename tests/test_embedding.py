@@ -15,6 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import fastknn
+from fastknn._index import Table
 from fastknn._runtime import limits, threads
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process controls")
@@ -73,6 +74,24 @@ def test_ctrl_c_ends_calls_that_would_run_for_minutes(workers, run_python):
     assert printed == "[7] [7]"
 
 
+def test_one_slow_query_lets_other_threads_run(rng):
+    """With the switch interval out of reach, the other thread runs only if the GIL is given up."""
+    X = rng.normal(size=(20_000, 6))
+    tree, centre = fastknn.build(X / np.linalg.norm(X, axis=1, keepdims=True)), np.zeros(6)
+    may_go, went = threading.Event(), []
+    other = threading.Thread(target=lambda: went.append(may_go.wait()))
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        other.start()
+        may_go.set()
+        has_run = any(tree.query(centre) and went for _ in range(5000))
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
+    assert has_run
+
+
 def test_an_error_on_a_helper_thread_reaches_the_caller():
     helper_failed = threading.Event()
 
@@ -84,7 +103,7 @@ def test_an_error_on_a_helper_thread_reaches_the_caller():
             raise KeyError("from a helper")
 
     with pytest.raises(KeyError, match="from a helper"):
-        threads.run_tasks(task, range(10), 2)
+        threads.Team(1, 2).map(task, range(10))
 
 
 def test_a_failed_thread_start_reaches_the_caller(monkeypatch, rng):
@@ -255,20 +274,13 @@ def test_rows_times_columns_past_2_to_the_31(algorithm):
 
 
 @pytest.mark.skipif(not os.environ.get("FASTKNN_HUGE_TESTS"), reason="needs 20 GiB; set FASTKNN_HUGE_TESTS=1")
-def test_rows_times_k_past_2_to_the_31():
-    """The result would fill 34 GB, so only its last rows are searched for and touched."""
-    import mmap
-
+@pytest.mark.parametrize("scans", [False, True])
+def test_rows_times_k_past_2_to_the_31(scans, monkeypatch):
+    """The result is 34 GB of address space, so only its last rows are searched for and touched."""
     m, k = 2**21 + 128, 1024
-    tree = fastknn.build(np.arange(k, dtype=float)[:, None])
-    distances, indices = (
-        np.frombuffer(mmap.mmap(-1, m * k * 8, mmap.MAP_PRIVATE | 0x4000), dtype).reshape(m, k)  # MAP_NORESERVE
-        for dtype in (np.float64, np.intp)
-    )
-    job = tree._table.searcher.job(np.zeros((m, 1)), "nearest", k)
-    job.write_to(indices, distances)
-    job.run(fastknn._kernels.engine.PLAN_WALK, m - 128, m - 1)
-    job.run(fastknn._kernels.engine.PLAN_PLAIN_SCAN, m - 1, m)
+    monkeypatch.setattr(Table, "require_room", lambda *_: None)
+    monkeypatch.setattr(Table, "run_planned", lambda _, job, *options: job.run(scans, None, m - 128, m))
+    distances, indices = fastknn.build(np.arange(k, dtype=float)[:, None]).query(np.zeros((m, 1)), k)
     assert_array_equal(indices[-128:], np.tile(np.arange(k), (128, 1)))
     assert_array_equal(distances[-128:], indices[-128:])
 

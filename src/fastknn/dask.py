@@ -79,7 +79,7 @@ def _search(
     shard: _Shard, y: Array | None, Q: Any, first_row: int, first_query: int, k: int, keeps_ties: bool
 ) -> _Found:
     table = shard.table()
-    queries, _ = _in_chunk("Q", first_query, table.queries, Q, 1)
+    queries, _ = _in_chunk("Q", first_query, table.read_queries, Q)
     blocks: list[Block] = []
     table.stream_nearest(queries, k, keeps_ties, blocks.append, 1)
     found = in_query_order(blocks, len(queries), 1)

@@ -1,8 +1,5 @@
 """Pictures of a 2-d tree and of the choice of k. Each function draws on `ax`, or on new axes, and returns them."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
-
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -12,23 +9,18 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from ._index import Table
+from . import _inspect
+from ._index import Table, table_of
 from ._inputs.arrays import as_reals
 from ._inputs.labels import MISSING, as_labels, encode
 from ._learn.predict import classify
 from ._results import Array, Selection
-from ._tree import KDTree, table_of
+from ._tree import KDTree
 
 __all__ = ["decision_regions", "k_curve", "partition", "search"]
 
 _PIXELS = 400
 _MOST_LEGEND_ENTRIES = 12
-
-
-class _Partition(NamedTuple):
-    lines: list[Array]
-    depths: list[int]
-    leaves: list[Array | None]  # in storage order; None for a point that stays on a cut
 
 
 def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, Array]:
@@ -51,40 +43,14 @@ def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, A
 def _wrapped(table: Table, points: ArrayLike) -> Array:
     points = np.asarray(points, np.float64)
     boxsize = table.arguments["boxsize"]
-    return points if boxsize is None else table_of(KDTree(points[:1], boxsize=boxsize)).queries(points, 1)[0]
-
-
-def _partition_of(table: Table, view: Array) -> _Partition:
-    if table.metric.on_sphere:
-        raise ValueError(f"a tree with metric={table.metric.name!r} cuts unit vectors, so its cells cannot be drawn")
-    found = _Partition([], [], [])
-
-    def descend(cuts: Iterator[tuple[int, int, float, bool, bool]], cell: Array, is_cut: bool) -> None:
-        if not is_cut:
-            found.leaves.append(cell)
-            return
-        depth, axis, value, lower_is_cut, upper_is_cut = next(cuts)
-        axis = axis if table.metric.kept is None else table.metric.kept[axis]
-        lower, upper, line = cell.copy(), cell.copy(), cell.copy()
-        if value == -np.inf:
-            found.leaves.append(None)
-        else:
-            lower[1, axis] = upper[0, axis] = line[:, axis] = value
-            found.lines.append(line)
-            found.depths.append(depth)
-            descend(cuts, lower, lower_is_cut)
-        descend(cuts, upper, upper_is_cut)
-
-    cuts = table.tree_searcher.index.cuts()
-    descend(iter(cuts), view, bool(cuts))
-    return found
+    return points if boxsize is None else table_of(KDTree(points[:1], boxsize=boxsize)).metric.embed(points, 1)
 
 
 def _dot_size(count: int) -> float:
     return float(np.clip(4000 / count, 1, 30))
 
 
-def _draw_cuts(ax: Axes, cells: _Partition, points: Array) -> None:
+def _draw_cuts(ax: Axes, cells: _inspect.Cells, points: Array) -> None:
     widths = 0.4 + 1.8 * 0.6 ** np.array(cells.depths)
     ax.add_collection(LineCollection(cells.lines, linewidths=widths, colors="0.35"), autolim=False)
     ax.scatter(points[:, 0], points[:, 1], s=_dot_size(len(points)), color="0.15", linewidths=0, zorder=3)
@@ -98,7 +64,7 @@ def partition(tree: KDTree, ax: Axes | None = None) -> Axes:
     """The points and the cuts, the early ones thicker."""
     table = table_of(tree)
     ax, points, view = _plane(table, ax)
-    _draw_cuts(ax, _partition_of(table, view), points)
+    _draw_cuts(ax, _inspect.cells(table, view), points)
     return ax
 
 
@@ -112,9 +78,9 @@ def search(tree: KDTree, q: ArrayLike, k: int = 1, ax: Axes | None = None) -> Ax
     is_bounded = weights.all() and table.metric.periods is None
     ball = centre + np.array([[-1.02], [1.02]]) * (radius / weights ** (1 / table.metric.p) if is_bounded else 0)
     ax, points, view = _plane(table, ax, ball)
-    cells, index = _partition_of(table, view), table.tree_searcher.index
+    cells = _inspect.cells(table, view)
 
-    was_visited = np.isin(index.rows[index.leaf_starts()], trace.rows)
+    was_visited = np.isin(cells.first_rows, trace.rows)
     visited = [cell for cell, seen in zip(cells.leaves, was_visited, strict=True) if seen and cell is not None]
     corners = [np.c_[cell[[0, 1, 1, 0], 0], cell[[0, 0, 1, 1], 1]] for cell in visited]
     ax.add_collection(PolyCollection(corners, facecolors="C0", alpha=0.2, label="cells visited"), autolim=False)

@@ -1,5 +1,7 @@
 """`scipy.spatial.KDTree` on fastknn. docs/scipy.md lists the differences."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -9,8 +11,9 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from . import _tree
+from ._index import find_within, table_of
 from ._inputs.arrays import require_unmasked
-from ._inputs.options import as_bounds, as_integer, as_workers, one_of, require_no_unit
+from ._inputs.options import as_integer, as_workers, one_of, require_no_unit
 from ._inputs.points import as_queries, in_column_order, require_same_unit, schema_of
 from ._results import Array, Block, Neighborhoods
 
@@ -95,7 +98,7 @@ class KDTree:
 
     def _made_once(self, name: str, make: Callable[[Array], Array]) -> Array:
         if name not in self._made:
-            self._made[name] = make(_tree.table_of(self._euclidean).points()).astype(np.float64, copy=False)
+            self._made[name] = make(table_of(self._euclidean).points()).astype(np.float64, copy=False)
         return _read_only(self._made[name])
 
     @property
@@ -116,7 +119,7 @@ class KDTree:
     @property
     def boxsize(self) -> Array | None:
         """The sides of the periodic box."""
-        sides = _tree.table_of(self._euclidean).arguments["boxsize"]
+        sides = table_of(self._euclidean).arguments["boxsize"]
         return None if sides is None else _read_only(np.array(sides))
 
     @property
@@ -142,7 +145,7 @@ class KDTree:
     @property
     def indices(self) -> Array:
         """The row numbers, in the order in which the tree stores them."""
-        return _read_only(_tree.table_of(self._euclidean).searcher.index.rows[: self.n].astype(np.intp))
+        return _read_only(table_of(self._euclidean).index.rows[: self.n].astype(np.intp))
 
     @property
     def tree(self) -> NoReturn:
@@ -161,11 +164,11 @@ class KDTree:
             return self._euclidean
         tree = self._others.get(p := float(p))
         if tree is None:
-            tree = _tree.KDTree(_tree.table_of(self._euclidean).points(), p=p, boxsize=self.boxsize)
+            tree = _tree.KDTree(table_of(self._euclidean).points(), p=p, boxsize=self.boxsize)
             self._others = dict([*self._others.items(), (p, tree)][-_KEPT_TREES:])
         return tree
 
-    def _partner(self, other: Any) -> "KDTree":
+    def _partner(self, other: Any) -> KDTree:
         if other.m != self.m:
             raise ValueError(f"the trees have different dimensionality: {self.m} and {other.m}")
         require_same_unit(self._unit, getattr(other, "_unit", None))
@@ -174,9 +177,8 @@ class KDTree:
         return KDTree(other.data, boxsize=self.boxsize)
 
     def _within(self, x: Array, r: ArrayLike, p: float, by_row: bool, workers: int | None = 1) -> Neighborhoods:
-        table = _tree.table_of(self._tree_for(p))
-        queries, radii = table.queries(x, workers)[0], as_bounds(_lengths(r, "r"), (len(x),), "r")
-        return table.within(queries, radii, self._exclude, "within_by_row" if by_row else "within", workers, False)
+        table, collector = table_of(self._tree_for(p)), "by_row" if by_row else "within"
+        return find_within(table, x, _lengths(r, "r"), self._exclude, collector, workers)
 
     def query(
         self,
@@ -228,7 +230,8 @@ class KDTree:
 
     def query_ball_tree(self, other: Any, r: float, p: float = 2.0, eps: float = 0) -> list[list[int]]:
         """For each of this tree's points, the sorted rows of `other` within r."""
-        return _lists(self._partner(other)._within(self.data, r, p, by_row=True))
+        partner: KDTree = self._partner(other)
+        return _lists(partner._within(self.data, r, p, by_row=True))
 
     def query_pairs(self, r: float, p: float = 2.0, eps: float = 0, output_type: str = "set") -> Any:
         """The pairs (i, j) with i < j that are within r: a set, or with output_type="ndarray" an array."""
@@ -240,7 +243,8 @@ class KDTree:
         self, other: Any, r: ArrayLike, p: float = 2.0, weights: Any = None, cumulative: bool = True
     ) -> Any:
         """The number, or total weight, of pairs between the trees within each r, or between consecutive ones."""
-        partner, radii = self._partner(other), np.asarray(_lengths(r, "r"), np.float64)
+        partner: KDTree = self._partner(other)
+        radii = np.asarray(_lengths(r, "r"), np.float64)
         if radii.ndim > 1:
             raise ValueError("r must be either a single value or a one-dimensional array of values")
         if not cumulative and (np.diff(radii.ravel()) < 0).any():
@@ -263,7 +267,7 @@ class KDTree:
         results = bins.cumsum()[places] if cumulative else np.where(is_new_edge, bins[places], 0)
         return results if radii.ndim else results.item()
 
-    def _weigh_pairs(self, other: "KDTree", edges: Array, p: float, weights: tuple[Any, Any]) -> Array:
+    def _weigh_pairs(self, other: KDTree, edges: Array, p: float, weights: tuple[Any, Any]) -> Array:
         """The weight of the pairs in each bin up to an edge, a block of pairs at a time."""
         ours, theirs = (
             np.ones(t.n) if w is None else _numbers(w, "weights").astype(np.float64)
@@ -278,8 +282,8 @@ class KDTree:
             bins[:] += np.bincount(edges.searchsorted(block.distances), products, len(edges))
 
         if len(edges) and edges[-1] >= 0:
-            table = _tree.table_of(other._tree_for(p))
-            table.stream_within(table.queries(self.data, 1)[0], edges[-1:], other._exclude, add)
+            table = table_of(other._tree_for(p))
+            table.stream(table.job(self.data, "within", 0, edges[-1], other._exclude), add, 1)
         return bins
 
     def sparse_distance_matrix(
@@ -287,7 +291,8 @@ class KDTree:
     ) -> Any:
         """The distances up to `max_distance` between the trees' points, as a sparse matrix, a dict or records."""
         one_of(output_type, "output_type", ("dok_matrix", "coo_matrix", "dok_array", "coo_array", "dict", "ndarray"))
-        found = self._partner(other)._within(self.data, max_distance, p, by_row=False)
+        partner: KDTree = self._partner(other)
+        found = partner._within(self.data, max_distance, p, by_row=False)
         rows = np.repeat(np.arange(self.n), np.diff(found.offsets))
         if output_type == "ndarray":
             return np.rec.fromarrays([rows, found.indices, found.distances], _ENTRY).view(_ENTRY, np.ndarray)

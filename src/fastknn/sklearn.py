@@ -19,18 +19,18 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from ._index.sphere import SPHERES
+from ._index import OWN_ROWS, SPHERES, table_of
 from ._inputs.arrays import as_reals, require_unmasked
 from ._inputs.labels import encode, label_array, require_known
 from ._inputs.options import as_bounds, as_integer, one_of
 from ._inputs.points import Schema, in_column_order, require_same_unit, schema_of
 from ._kernels import engine
 from ._kernels.vote import Rule
-from ._learn.predict import STORED, Prediction, means
+from ._learn.predict import Prediction, means
 from ._learn.select import select_k
 from ._results import Array, Block, Neighborhoods
 from ._runtime.limits import thread_count
-from ._tree import KDTree, table_of
+from ._tree import KDTree
 
 __all__ = [
     "KNeighborsClassifier",
@@ -305,7 +305,7 @@ class _Predictor(_Neighbors):
         """X has been through `_check_queries`."""
         k = self._check_k(None, X)
         if not callable(self.weights):
-            Q = STORED if X is None else X
+            Q = OWN_ROWS if X is None else X
             prediction = Prediction(self._tree, Q, k, self.weights or "uniform", "first", self._workers)
             return prediction.run(lambda block: decide(prediction.rule, block), item_shape, dtype, False)
         distances, indices = (

@@ -1,6 +1,19 @@
-"""The index behind a tree. Predictions and adapters use what is named here, and nothing else of it."""
+"""The index behind a tree. The rest of the package uses what is named here, and nothing else of it."""
 
-from .radius import in_query_order
+from typing import TYPE_CHECKING
+
+from .._kernels import engine
+from .radius import find_pairs, find_within, in_query_order
+from .sphere import SPHERES
 from .table import Table, make_table
 
-__all__ = ["Table", "in_query_order", "make_table"]
+__all__ = ["OWN_ROWS", "SPHERES", "Table", "find_pairs", "find_within", "in_query_order", "make_table", "table_of"]
+
+OWN_ROWS = engine.OWN_ROWS
+
+if TYPE_CHECKING:
+
+    def table_of(tree: object) -> Table: ...
+
+else:
+    table_of = engine.table_of

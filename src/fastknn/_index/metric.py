@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arrays import as_reals
+from .._inputs.arrays import as_reals, refuse, require_finite
 from .._inputs.options import one_of, require_no_unit
 from .._inputs.points import Schema, in_column_order
-from .._kernels import geometry
+from .._kernels import engine
 from .._results import Array, Floats
-from .._runtime.threads import run_ranges, threads_for
+from .._runtime.threads import Team
+from . import costs
 from .sphere import SPHERES
 
 POWERS = {
@@ -23,7 +24,6 @@ POWERS = {
     "cosine": 2.0,
     **dict.fromkeys(SPHERES, 2.0),
 }
-VALUES_PER_TASK = 1 << 20
 
 
 def _per_column(values: Any, name: str, d: int, columns: list[str] | None, allows_scalar: bool = False) -> Floats:
@@ -38,15 +38,23 @@ def _per_column(values: Any, name: str, d: int, columns: list[str] | None, allow
 
 
 class Metric:
-    """`weights` and `periods` have one entry per working column, or are None; `kept` lists those columns."""
+    """`weights` and `periods` have one entry per working column, or are None; `kept` lists those `d` columns."""
 
     kept: Array | None = None
     weights: Floats | None = None
     periods: Floats | None = None
 
     def __init__(
-        self, name: str, p: Any, feature_weights: Any, boxsize: Any, d: int, columns: list[str] | None = None
+        self,
+        name: str,
+        p: Any,
+        feature_weights: Any,
+        boxsize: Any,
+        d: int,
+        columns: list[str] | None = None,
+        stored: Array | None = None,
     ) -> None:
+        """`stored` is the points, if a tree of them has been accepted before."""
         self.name = one_of(name, "metric", POWERS)
         self.p = POWERS[name]
         self.arguments: dict[str, Any] = {"metric": self.name, "p": None, "feature_weights": None, "boxsize": None}
@@ -58,6 +66,8 @@ class Metric:
                     raise ValueError(f"metric={name!r} does not take {argument}")
             if self.sphere and d != 2:
                 raise ValueError(f"metric={name!r} needs 2 columns in X, [latitude, longitude], not {d}")
+            if self.sphere and stored is not None:
+                self.sphere = self.sphere.admitting(stored)
         if p is not None:
             self._set_power(p)
         if feature_weights is not None:
@@ -65,6 +75,9 @@ class Metric:
         if boxsize is not None:
             self._set_box(_per_column(boxsize, "boxsize", d, columns, allows_scalar=True))
         self.keeps_coordinates = not self.on_sphere and self.kept is None and self.periods is None
+        self.d = 3 if self.sphere else d if self.kept is None else len(self.kept)
+        report = "angle" if self.sphere else "cosine" if self.on_sphere else "norm"
+        self.compiled = engine.OwnedMetric(self.d, self.p, report, self.kept, self.weights, self.periods, self.sphere)
 
     def _set_power(self, p: Any) -> None:
         if not isinstance(p, Real):
@@ -102,23 +115,19 @@ class Metric:
         if self.sphere:
             self.sphere.require_schema(schema, name)
 
-    def embed(self, points: Array, name: str, workers: int | None) -> Array:
-        """The working coordinates of finite points."""
-        if self.kept is not None:
-            points = points[:, self.kept]
-        if not self.on_sphere and self.periods is None:
-            return points
-        n, d = points.shape
-        working = np.empty((n, 3 if self.sphere else d))
+    def require_points(self, points: Array, name: str, columns: list[str] | None) -> None:
+        """Name the first row that the engine would refuse."""
+        require_finite(points, name, columns)
         if self.sphere:
             self.sphere.require_angles(points, name)
-            convert = partial(geometry.to_sphere, points, working, self.sphere.unit == "degrees")
-        elif self.name == "cosine":
-            convert = partial(geometry.to_unit_length, points, working)
-        else:
-            convert = partial(geometry.wrap, points, working, self.periods)
-        threads = threads_for(points.size * (2e-8 if self.sphere else 2e-9), workers)
-        for zero_row in run_ranges(convert, n, threads, VALUES_PER_TASK // d):
-            if zero_row is not None:
-                raise ValueError(f"{name} is all zeros in row {zero_row}, which has no cosine distance")
-        return working
+        elif self.on_sphere and not (has_direction := points.any(axis=1, keepdims=True)).all():
+            refuse(name, "has no cosine distance, being all zeros", ~np.asarray(has_direction))
+
+    def embed(self, points: Array, workers: int | None) -> Array:
+        """The working coordinates."""
+        if self.keeps_coordinates:
+            return points
+        working = np.empty((len(points), self.d))
+        team = Team(points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS), workers)
+        team.run_ranges(partial(self.compiled.embed, points, working), len(points))
+        return working if self.on_sphere or self.periods is not None else working.astype(points.dtype, copy=False)

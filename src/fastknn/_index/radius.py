@@ -2,14 +2,17 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from .._kernels import engine, ragged
-from .._results import Array, Block, Floats, Indices, Neighborhoods
+from .._results import Array, Block, Indices, Neighborhoods
 from .._runtime.limits import require_memory
-from .._runtime.threads import progress_bar, run_tasks, threads_for
-from .searcher import Searcher
+from .._runtime.progress import progress_bar
+from .._runtime.threads import Team
+from . import costs
+from .table import Table
 
 BYTES_PER_HIT = 28  # at peak: 12 in a block and 16 in the result
 HEADROOM = 4  # a result that seems to need over a quarter of the memory is counted before it is stored
@@ -36,10 +39,9 @@ class _SmallResult(list[Block]):
             self.append(block)
 
 
-def _require_room(searcher: Searcher, counter: engine.Job, is_pairs: bool, workers: int | None) -> None:
+def _require_room(table: Table, counter: engine.Job, workers: int | None) -> None:
     """Count the hits, and stop as soon as they are too many to store."""
-    counts = np.zeros(len(counter), np.intp)
-    counter.write_to(counts)
+    counts, is_pairs = counter.write_counts().reshape(-1), counter.queries is None
     total, lock = 0, threading.Lock()
 
     def check(start: int, stop: int) -> None:
@@ -47,35 +49,30 @@ def _require_room(searcher: Searcher, counter: engine.Job, is_pairs: bool, worke
         with lock:
             # A stored point counts itself, and each pair is seen from both ends.
             total += int(
-                (counts[searcher.index.rows[start:stop]] - 1).sum() // 2 if is_pairs else counts[start:stop].sum()
+                (counts[table.index.rows[start:stop]] - 1).sum() // 2 if is_pairs else counts[start:stop].sum()
             )
         try:
             require_memory(total * BYTES_PER_HIT, f"a result of {total:,} or more hits")
         except MemoryError as error:
             raise MemoryError(f"{error}; use a smaller radius, fewer queries a call, or count_radius") from None
 
-    searcher.run(counter, workers, check, QUERIES_PER_CHECK)
+    table.run_reporting(counter, workers, check, QUERIES_PER_CHECK)
 
 
 def _gather(
-    searcher: Searcher,
-    job: engine.Job,
-    counter: Callable[[], engine.Job],
-    is_pairs: bool,
-    workers: int | None,
-    progress: bool,
+    table: Table, job: engine.Job, counter: Callable[[], engine.Job], workers: int | None, progress: bool
 ) -> list[Block]:
     blocks = _SmallResult(len(job))
-    job.sink = blocks.add
+    sink: Callable[[Block], None] = blocks.add
     while True:
         try:
             with progress_bar(progress, len(job)) as advance:
-                searcher.run(job, workers, advance)
+                table.stream(job, sink, workers, advance)
             return blocks
         except _Large:
             blocks.clear()
-        _require_room(searcher, counter(), is_pairs, workers)
-        job.sink = blocks.append
+        _require_room(table, counter(), workers)
+        sink = blocks.append
 
 
 def _offsets_of(blocks: list[Block], query_count: int) -> Indices:
@@ -88,31 +85,24 @@ def _offsets_of(blocks: list[Block], query_count: int) -> Indices:
 def in_query_order(blocks: list[Block], query_count: int, workers: int | None) -> Neighborhoods:
     offsets = _offsets_of(blocks, query_count)
     rows, distances = np.empty(offsets[-1], np.intp), np.empty(offsets[-1])
-    threads = threads_for(len(rows) * 3e-9, workers)
-    run_tasks(lambda block: ragged.scatter(block, offsets, rows, distances), blocks, threads)
+    team = Team(len(rows) * costs.HIT_SECONDS, workers)
+    team.map(lambda block: ragged.scatter(block, offsets, rows, distances), blocks)
     return Neighborhoods(offsets, rows, distances)
 
 
 def find_within(
-    searcher: Searcher,
-    queries: Array,
-    radii: Floats,
-    hidden: Array | None,
-    goal: str,
-    workers: int | None,
-    progress: bool,
+    table: Table, queries: Array, r: Any, exclude: Any, collector: str, workers: int | None, progress: bool = False
 ) -> Neighborhoods:
-    job = searcher.job(queries, goal, 0, radii, hidden)
-    blocks = _gather(searcher, job, lambda: searcher.job(queries, "count", 0, radii, hidden), False, workers, progress)
-    return in_query_order(blocks, len(queries), workers)
+    """`collector` is "within", "by_distance" or "by_row"."""
+    job = table.job(queries, collector, 0, r, exclude)
+    blocks = _gather(table, job, lambda: table.job(queries, "count", 0, r, exclude), workers, progress)
+    return in_query_order(blocks, len(job), workers)
 
 
-def find_pairs(searcher: Searcher, radius: Floats, workers: int | None, progress: bool) -> Indices:
-    job = searcher.job(None, "within_by_row", 0, radius)
-    blocks = _gather(searcher, job, lambda: searcher.job(None, "count", 0, radius), True, workers, progress)
-    offsets = _offsets_of(blocks, searcher.n)
+def find_pairs(table: Table, r: Any, workers: int | None, progress: bool) -> Indices:
+    job = table.job(engine.OWN_ROWS, "by_row", 0, r)
+    blocks = _gather(table, job, lambda: table.job(engine.OWN_ROWS, "count", 0, r), workers, progress)
+    offsets = _offsets_of(blocks, table.n)
     pairs = np.empty((offsets[-1], 2), np.intp)
-    run_tasks(
-        lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks, threads_for(len(pairs) * 3e-9, workers)
-    )
+    Team(len(pairs) * costs.HIT_SECONDS, workers).map(lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks)
     return pairs

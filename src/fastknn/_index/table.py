@@ -1,36 +1,28 @@
 """A table of numbered rows with an index on it: everything that a tree is, behind checked arguments."""
 
-import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NoReturn
 
 import numpy as np
 
 from .._inputs.arrays import require_finite
 from .._inputs.containers import in_memory
-from .._inputs.options import as_bounds, as_integer, as_workers, one_of
+from .._inputs.options import as_bounds, as_hidden, as_integer, as_workers, one_of
 from .._inputs.points import NO_SCHEMA, Schema, as_queries, require_same_schema
 from .._kernels import engine
-from .._results import Array, Block, Floats, Indices, Neighborhoods
+from .._results import Array, Block, Floats
 from .._runtime.limits import require_memory
-from .._runtime.threads import Progress, progress_bar
-from .build import NotFinite
+from .._runtime.progress import Progress, progress_bar
+from .._runtime.threads import Team
+from . import costs
+from .build import Layout
 from .metric import Metric
-from .radius import find_pairs, find_within
-from .searcher import Searcher
+from .planner import Planner, build_index, run_job
 
 VALUES_PER_COPY = 1 << 22  # Ctrl-C waits for one NumPy call
 
 Sink = Callable[[Block], None]
-
-
-class Layout(NamedTuple):
-    """The build arguments that change the speed, and never an answer."""
-
-    algorithm: str = "auto"
-    split: str = "auto"
-    leaf_size: int | None = None
 
 
 def _read_only(array: Array) -> Array:
@@ -38,25 +30,23 @@ def _read_only(array: Array) -> Array:
     return array.view()  # a view cannot be made writeable again
 
 
-class Table:
-    """Searches take queries from `queries`, or None for the table's own rows, each among the others."""
+class Table(engine.Searchable):
+    """Its base class has `nearest`, `count`, `job` and `run`, which take OWN_ROWS or queries as users give them."""
 
     def __init__(
         self, points: Array, metric: Metric, layout: Layout, schema: Schema = NO_SCHEMA, workers: int | None = None
     ) -> None:
-        self.n, self.d = points.shape
-        self.dtype, self.metric, self.layout, self.schema = points.dtype, metric, layout, schema
+        self.n, self.dtype, self.metric, self.layout, self.schema = len(points), points.dtype, metric, layout, schema
         self._originals: Array | None = None
-        working = points
         if not metric.keeps_coordinates:
             self._originals = points = _read_only(points.copy())
-            require_finite(points, "X", schema.columns)
-            working = metric.embed(points, "X", workers)
         try:
-            self.searcher = Searcher(working, metric, *layout, workers)
-        except NotFinite:
-            require_finite(points, "X", schema.columns)
-            raise ValueError("X changed while it was being read") from None
+            self.index = build_index(metric.embed(points, workers), metric, layout, workers)
+        except engine.BadPoint:
+            self._refuse(points, "X", schema.columns)
+        self._planner = Planner(self.n, metric, layout)
+        snapshot = engine.Snapshot(metric.compiled, self.n, ((self.index, None),))
+        super().__init__(snapshot, points.shape[1], self._planner.sole_plan)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -64,17 +54,19 @@ class Table:
 
     @property
     def nbytes(self) -> int:
-        searchers = {self.searcher, vars(self).get("tree_searcher", self.searcher)}
-        return sum(searcher.nbytes for searcher in searchers) + (
-            0 if self._originals is None else self._originals.nbytes
-        )
+        held = [*self.snapshot.parts[0], self._originals, vars(self).get("_twin_with_tree")]
+        return sum(part.nbytes for part in held if part is not None)
+
+    @cached_property
+    def longest_leaf(self) -> int:
+        return int(np.diff(np.sort(engine.leaf_starts(self.index)), append=self.n).max(initial=0))
 
     def points(self, keep: bool = False) -> Array:
         """The points in input order, read-only."""
         if self._originals is not None:
             return self._originals
         points = np.empty((self.n, self.d), self.dtype)
-        index, step = self.searcher.index, VALUES_PER_COPY // self.d
+        index, step = self.index, VALUES_PER_COPY // self.d
         for start in range(0, self.n, step):
             points[index.rows[start : start + step]] = index.points[start : start + step]
         points = _read_only(points)
@@ -86,14 +78,15 @@ class Table:
         """A table of other points, with the same arguments."""
         return Table(points, self.metric, self.layout, self.schema, workers)
 
-    @cached_property
-    def tree_searcher(self) -> Searcher:
-        """A searcher that has a tree, even where "auto" saw no use for one."""
+    def with_tree(self) -> "Table":
+        """A table that has a tree, even where "auto" saw no use for one."""
         if self.layout.algorithm == "brute":
             raise ValueError("algorithm='brute' has no tree to describe")
-        if self.searcher.index.has_tree:
-            return self.searcher
-        return Table(self.points(), self.metric, self.layout._replace(algorithm="kd_tree")).searcher
+        return self if self.index.has_tree else self._twin_with_tree
+
+    @cached_property
+    def _twin_with_tree(self) -> "Table":
+        return Table(self.points(), self.metric, self.layout._replace(algorithm="kd_tree"), self.schema)
 
     def require_schema(self, Q: Any) -> Schema:
         """Q's schema, which must agree with the table's."""
@@ -102,52 +95,66 @@ class Table:
             self.metric.require_schema(schema, "Q")
         return schema
 
-    def queries(self, Q: Any, workers: int | None) -> tuple[Array, tuple[int, ...]]:
-        """Checked (m, d) queries in working coordinates, and the shape that the m had."""
+    def read_queries(self, Q: Any) -> tuple[Array, tuple[int, ...]]:
+        """Checked (m, d) queries, and the shape that the m had."""
         Q = in_memory(Q)
-        queries, shape = as_queries(Q, self.d, self.require_schema(Q).columns)
-        return self.metric.embed(queries, "Q", workers), shape
+        columns = self.require_schema(Q).columns
+        queries, shape = as_queries(Q, self.d)
+        self.metric.require_points(queries, "Q", columns if len(columns or ()) == self.d else None)
+        return queries, shape
 
-    def run(self, job: engine.Job, workers: int | None, progress: bool) -> None:
+    def read_k(self, k: Any) -> int:
+        return as_integer(k, "k")
+
+    def read_bounds(self, values: Any, shape: tuple[int, ...], name: str) -> Floats:
+        return as_bounds(values, shape or (1,), name)
+
+    read_hidden = staticmethod(as_hidden)
+    read_workers = staticmethod(as_workers)
+
+    def require_room(self, neighbours: int) -> None:
+        require_memory(16 * neighbours, "the result")
+
+    def refuse_queries(self, queries: Array) -> NoReturn:
+        self._refuse(queries.reshape(-1, self.d), "Q", None)
+
+    def _refuse(self, points: Array, name: str, columns: list[str] | None) -> NoReturn:
+        try:
+            self.metric.require_points(points, name, columns)
+        except ValueError as error:
+            raise error from None
+        raise ValueError(f"{name} changed while it was being read")
+
+    def run_planned(self, job: engine.Job, workers: int | None, progress: bool) -> None:
         with progress_bar(progress, len(job)) as advance:
-            self.searcher.run(job, workers, advance)
+            self.run_reporting(job, workers, advance)
 
-    def nearest(
-        self,
-        queries: Array | None,
-        shape: tuple[int, ...],
-        k: int,
-        max_distance: Any,
-        hidden: Array | None,
-        workers: int | None,
-        progress: bool,
-    ) -> tuple[Floats, Indices]:
-        bounds = None if max_distance is math.inf else as_bounds(max_distance, shape, "max_distance")
-        job, found = nearest_job(self.searcher, queries, shape, k, bounds, hidden)
-        self.run(job, workers, progress)
-        return found
+    def run_reporting(
+        self, job: engine.Job, workers: int | None, advance: Progress, longest: int = costs.LONGEST_RANGE
+    ) -> None:
+        """Tell `advance` of each range of queries that is done; none is longer than `longest`."""
+        if len(job):
+            scans, seconds = self._planner.plan(self, job, workers)
+            if seconds > costs.CHECKED_AHEAD_SECONDS and job.queries is not None:
+                require_finite(job.queries, "Q")
+            run_job(job, scans, Team(seconds, workers), advance, longest)
 
-    def within(
-        self, queries: Array, radii: Floats, hidden: Array | None, goal: str, workers: int | None, progress: bool
-    ) -> Neighborhoods:
-        return find_within(self.searcher, queries, radii, hidden, goal, workers, progress)
-
-    def pairs(self, radius: Floats, workers: int | None, progress: bool) -> Indices:
-        return find_pairs(self.searcher, radius, workers, progress)
+    def stream(self, job: engine.Job, sink: Sink, workers: int | None, advance: Progress = None) -> None:
+        """Hand the answers to `sink` in small blocks, on any thread. The job's queries are from `read_queries`."""
+        job.on_block = lambda *arrays: sink(Block(*arrays))
+        try:
+            if advance:
+                self.run_reporting(job, workers, advance)
+            else:
+                self.run(job, workers, False)
+        finally:
+            job.on_block = None  # a sink may refer to its job
 
     def stream_nearest(
-        self, queries: Array | None, k: int, keeps_ties: bool, sink: Sink, workers: int | None, advance: Progress = None
+        self, queries: Any, k: int, keeps_ties: bool, sink: Sink, workers: int | None, advance: Progress = None
     ) -> None:
-        """Hand the k nearest, and if asked all that tie with the k-th, to `sink` in small blocks, on any thread."""
-        job = self.searcher.job(queries, "nearest", k, keeps_ties=keeps_ties)
-        job.sink = sink
-        self.searcher.run(job, workers, advance)
-
-    def stream_within(self, queries: Array, radii: Floats, hidden: Array | None, sink: Sink) -> None:
-        """Hand the rows within each radius to `sink`, in blocks, on this thread."""
-        job = self.searcher.job(queries, "within", 0, radii, hidden)
-        job.sink = sink
-        self.searcher.run(job, 1)
+        """The k nearest and, if asked, all that tie with the k-th."""
+        self.stream(self.job(queries, "nearest", min(k, self.n), keeps_ties=keeps_ties), sink, workers, advance)
 
 
 def make_table(
@@ -170,25 +177,8 @@ def make_table(
         one_of(split, "split", engine.RULES),
         None if leaf_size is None else as_integer(leaf_size, "leaf_size"),
     )
-    distance = Metric(metric, p, feature_weights, boxsize, points.shape[1], schema.columns)
+    stored = points if was_stored else None
+    distance = Metric(metric, p, feature_weights, boxsize, points.shape[1], schema.columns, stored)
     if not was_stored:
         distance.require_schema(schema, "X")
-    elif distance.sphere:
-        distance.sphere = distance.sphere.admitting(points)
     return Table(points, distance, layout, schema, as_workers(workers))
-
-
-def nearest_job(
-    searcher: Searcher,
-    queries: Array | None,
-    shape: tuple[int, ...],
-    k: int,
-    bounds: Floats | None,
-    hidden: Array | None,
-) -> tuple[engine.Job, tuple[Floats, Indices]]:
-    k = as_integer(k, "k")
-    require_memory(16 * k * math.prod(shape), "the result")
-    distances, indices = np.empty((*shape, k)), np.empty((*shape, k), np.intp)
-    job = searcher.job(queries, "nearest", k, bounds, hidden)
-    job.write_to(indices, distances)
-    return job, (distances, indices)

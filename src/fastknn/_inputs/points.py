@@ -7,7 +7,7 @@ import numpy as np
 
 from .._results import Array
 from . import containers
-from .arrays import as_reals, require_finite
+from .arrays import as_reals
 
 MAX_ROWS = 2**31 - 1
 MAX_COLUMNS = 65_535
@@ -109,10 +109,8 @@ def require_width(shape: tuple[int, ...], d: int) -> None:
         raise ValueError(f"Q must have shape (..., {d}), like the tree's {d} columns, not {shape}")
 
 
-def as_queries(Q: Any, d: int, columns: list[str] | None = None) -> tuple[Array, tuple[int, ...]]:
-    """Finite (m, d) queries, and the shape that the m had."""
+def as_queries(Q: Any, d: int) -> tuple[Array, tuple[int, ...]]:
+    """(m, d) queries, not yet checked for NaN, and the shape that the m had."""
     array = as_reals(Q, "Q")
     require_width(array.shape, d)
-    queries = array.reshape(-1, d)
-    require_finite(queries, "Q", columns if len(columns or ()) == d else None)
-    return queries, array.shape[:-1]
+    return array.reshape(-1, d), array.shape[:-1]

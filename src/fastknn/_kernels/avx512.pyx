@@ -1,1 +1,1 @@
-include "engine.pxi"
+include "engine/engine.pxi"

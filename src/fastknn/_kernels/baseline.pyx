@@ -1,4 +1,4 @@
-include "engine.pxi"
+include "engine/engine.pxi"
 
 
 def cpuid(uint32_t leaf):

@@ -190,11 +190,11 @@ cdef class Rule:
         self.ks, self.weights, self.shares = np.array(ks, np.intp), WEIGHTS[weights], shares
 
     cdef int require_voters(self, const intp[::1] offsets) except -1:
-        """Checked queries have k neighbours, unless another thread wrote NaN into them after the check."""
+        """No kernel trusts a count that it did not make."""
         cdef intp query
         for query in range(offsets.shape[0] - 1):
             if offsets[query + 1] - offsets[query] < self.ks[self.ks.shape[0] - 1]:
-                raise ValueError("Q changed while it was being searched")
+                raise ValueError("a query has fewer than k neighbours")
         return 0
 
     cdef inline Voters voters_of(self, const intp* offsets, const double* distances) noexcept nogil:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from .._index import OWN_ROWS, table_of
 from .._inputs.labels import as_label_columns, as_labels, as_targets, encode, finite_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels.vote import Rule
 from .._results import Array, Block, Floats
 from .._runtime.limits import require_memory
-from .._runtime.threads import progress_bar
-from .._tree import KDTree, table_of
+from .._runtime.progress import progress_bar
+from .._tree import KDTree
 
-STORED = object()
 MANY_COPIES = 256
 REPEAT_SAMPLE = 1024
 
@@ -58,12 +58,12 @@ class Prediction:
     """What all predictions share: the checked arguments, and the search that feeds a decision per block."""
 
     def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
-        """Q may be STORED, to predict each of the tree's rows from the others."""
+        """Q may be OWN_ROWS, to predict each of the tree's rows from the others."""
         self.table, self.k, self.workers = table_of(tree), as_integer(k, "k"), as_workers(workers)
-        self.rule = make_rule([self.k], tree.n - (Q is STORED), weights, ties)
+        self.rule = make_rule([self.k], tree.n - (Q is OWN_ROWS), weights, ties)
         self.queries: Array | None
         self.shape: tuple[int, ...]
-        self.queries, self.shape = (None, (tree.n,)) if Q is STORED else self.table.queries(Q, self.workers)
+        self.queries, self.shape = (None, (tree.n,)) if Q is OWN_ROWS else self.table.read_queries(Q)
         self.count = math.prod(self.shape)
 
     def run(
@@ -73,7 +73,7 @@ class Prediction:
         require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
         places: Array | slice = slice(None)
         # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
-        if queries is not None and self.rule.shares and self.table.searcher.index.longest_leaf >= MANY_COPIES:
+        if queries is not None and self.rule.shares and self.table.longest_leaf >= MANY_COPIES:
             sample = queries[:: count // REPEAT_SAMPLE + 1]
             if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
                 distinct, places = _distinct_rows(queries)
@@ -84,7 +84,9 @@ class Prediction:
             results[block.queries] = decide(block)
 
         with progress_bar(progress, count) as advance:
-            self.table.stream_nearest(queries, self.k, self.rule.shares, sink, self.workers, advance)
+            self.table.stream_nearest(
+                OWN_ROWS if queries is None else queries, self.k, self.rule.shares, sink, self.workers, advance
+            )
         return results[places].reshape(self.shape + item_shape)[()]
 
 

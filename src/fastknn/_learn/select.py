@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._index import Table
+from .._index import OWN_ROWS, Table, table_of
 from .._inputs.labels import MISSING, as_labels, as_targets, encode, finite_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels import vote
 from .._results import Array, Block, Floats, Selection
-from .._runtime.threads import Progress, progress_bar
-from .._tree import KDTree, table_of
+from .._runtime.progress import Progress, progress_bar
+from .._tree import KDTree
 from .predict import make_rule, require_voters
 
 DEFAULT_LARGEST_K = 30
@@ -133,7 +133,7 @@ def _search_outside_folds(
         def receive(block: Block) -> None:
             sink(convert(block._replace(queries=rows[block.queries])))
 
-        source.stream_nearest(table.queries(points[rows], workers)[0], depth, keeps_ties, receive, workers, advance)
+        source.stream_nearest(points[rows], depth, keeps_ties, receive, workers, advance)
 
     def renumber(others: Array, block: Block) -> Block:
         return block._replace(rows=others[block.rows])
@@ -210,7 +210,7 @@ def select_k(
     sink = partial(scorer.add, rule)
     with progress_bar(progress, tree.n) as advance:
         if fold_numbers is None:
-            table.stream_nearest(None, ascending[-1], rule.shares, sink, workers, advance)
+            table.stream_nearest(OWN_ROWS, ascending[-1], rule.shares, sink, workers, advance)
         else:
             _search_outside_folds(table, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
     scores = scorer.scores()

@@ -1,0 +1,74 @@
+"""Every constant behind a choice of tree or scan, of layout, or of threads. None of them can change an answer.
+
+Times are seconds on one core of a Zen 5, and matter only in ratios and to size a team of threads. The source of each is
+a class of benchmarks/suite.py, or "grid" for `python -m benchmarks.auto_choice`.
+"""
+
+from .._kernels import ISA
+
+# What to build.
+ALWAYS_WALKED_COLUMNS = 6  # grid: no scan wins up to here
+ALWAYS_WALKED_VALUES = 6000  # grid: setting a scan up costs more than any walk
+ALWAYS_BUILT_COLUMNS = 8  # grid: a tree wins for most data
+ALWAYS_BUILT_VALUES = 1 << 17  # grid: it builds in less time than a trial takes
+WIDEST_BY_COLUMN = 32  # WideShapes: wider trees are stored by row, where one point costs few cache lines
+NARROWEST_BY_ROW = 8  # WideShapes: a scan reads single survivors, which fill half a vector from here on
+SAMPLE_SHARE = 16  # grid: a wide tree is first tried on one row in this many,
+SMALLEST_SAMPLE = 300  # and on no fewer rows,
+SAMPLE_LEAF_SIZE = 16  # in small leaves, so that it is about as deep as the whole
+MOST_SAMPLE_VISITED = 0.35  # grid: a sample tree that visits a larger share of its rows never led to a winning one
+
+# Building, per stored coordinate.
+COPY_SECONDS = 1e-9  # Libraries.time_build at d=128
+TREE_SECONDS = 1e-9  # Libraries.time_build at d=3; its first cuts, which are what threads share
+EMBED_SECONDS = 2e-9  # Metrics, cosine
+SPHERE_SECONDS = 2e-8  # Earth
+CODE_SECONDS = 4e-10  # WideShapes, brute
+SCANS_BEFORE_CODES = 6  # which is about what making them costs
+
+# Searching.
+WALK_SECONDS = 1.2e-10  # grid: per coordinate that a walk visits
+WIDE_WALK_COLUMNS, WIDE_WALK_FACTOR = 64, 0.65  # grid: long rows stream faster
+UNCODED_SCAN_SECONDS = 1e-10  # WideShapes: per coordinate
+CODED_SCAN_SECONDS = {"avx512": 3.5e-12, "avx2": 6.5e-12, "neon": 6.5e-12, "baseline": 3e-11}[ISA]  # neon is untimed
+CODED_ROW_OVERHEAD = 9  # grid: in columns
+LONE_SCAN_FACTOR = 3  # Libraries.time_200_single_queries: four queries would share each load
+SURVIVOR_SECONDS = 8e-9  # grid: per row that passes the codes,
+SURVIVOR_COLUMNS = 60  # and as much again for so many columns
+CACHED_VALUES = 1 << 19  # grid: in a larger index, these two wait for memory
+UNCACHED_WALK_FACTOR, UNCACHED_SURVIVOR_FACTOR = 1.5, 2
+HIT_SECONDS = 3e-9  # Ranges: moving one hit to its place in the result
+MASKED_ROWS_PER_GATHER = 2  # Exclusion: indexing the visible rows costs about two passes over the hidden ones
+
+# Probing a batch with sample walks. Grid: each keeps the probes under 5% of a job.
+PROBES = 8
+SMALLEST_PROBED_BATCH = 32
+LARGE_BATCH = 512
+QUERIES_PER_PROBE = 64
+
+# Running a batch.
+LONGEST_RANGE = 1 << 20  # queries that one thread sorts; bounds its memory
+RANGES_PER_THREAD = 8  # Threads: evens out the load
+SHORTEST_SCAN_RANGE = 256  # Threads: half a full group
+LIGHT_NEIGHBOURS = 2048  # Libraries at d=3: about the half millisecond from which a second thread pays
+LIGHT_WORK = 8_000_000  # what so many neighbours cost on clean data, with room to spare
+CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so that a bad one fails it at once
+
+
+def low_dimensional_walk_seconds(n: int, d: int, k: int) -> float:
+    """Libraries: 0.1 µs, 15 ns a neighbour, and 1.4 times that for each column past the third."""
+    return min((1e-7 + 1.5e-8 * (k or 32)) * 1.4 ** min(d - 3, 30), n * d * 1e-8)
+
+
+def seconds_per_walk_work(n: int, d: int) -> float:
+    waiting = 1 if n * d < CACHED_VALUES else UNCACHED_WALK_FACTOR
+    return WALK_SECONDS * waiting * (1 if d < WIDE_WALK_COLUMNS else WIDE_WALK_FACTOR)
+
+
+def coded_scan_seconds(n: int, d: int, k: int, queries: int) -> float:
+    """For one query. Each doubling of the rows scanned replaces about half of the k best."""
+    per_coordinate = CODED_SCAN_SECONDS * (1 if queries >= 4 else LONE_SCAN_FACTOR)
+    survivors = 32 + (k + 1) * (n // (k + 1)).bit_length()
+    waiting = 1 if n * d < CACHED_VALUES else UNCACHED_SURVIVOR_FACTOR
+    per_survivor = SURVIVOR_SECONDS * (1 + d / SURVIVOR_COLUMNS) * waiting
+    return n * (d + CODED_ROW_OVERHEAD) * per_coordinate + survivors * per_survivor

@@ -1,0 +1,91 @@
+# A batch of queries, the memory that running one needs, and the first and last step of each of its searches.
+
+cdef enum:
+    QUERY_WORK = 1024  # what any search costs
+
+
+cdef struct Segment:
+    Index index
+    const Codebook* codes  # or NULL
+
+
+cdef struct Batch:
+    Goal goal
+    const Metric* metric
+    const Segment* segments  # the largest first
+    intp segment_count
+    bint scans  # or else walks
+    Matrix queries
+    intp first  # the number of the first of them
+    const int32_t* own_rows  # not NULL when the queries are stored points: each one's row, which is then its number
+    const double* bounds  # by number
+    intp bound_step  # 0 if one serves all
+
+
+cdef struct Workspace:
+    # It starts zeroed, serves one thread, and keeps its memory from batch to batch.
+    Meter meter
+    Buffer searches
+    intp search_count
+    Buffer embedded
+    Buffer visits
+    Buffer scratch
+
+
+cdef inline Search* open_searches(Workspace* workspace, const Batch* batch, intp count) noexcept nogil:
+    """NULL on failure."""
+    cdef Search* searches = <Search*>reserve(&workspace.searches, count * sizeof(Search), &workspace.meter)
+    cdef intp i
+    if searches == NULL:
+        return NULL
+    if count > workspace.search_count:
+        memset(searches + workspace.search_count, 0, (count - workspace.search_count) * sizeof(Search))
+        workspace.search_count = count
+    for i in range(count):
+        if not search_open(searches + i, &batch.goal, batch.metric.d, &workspace.meter):
+            return NULL
+    return searches
+
+
+cdef void workspace_free(Workspace* workspace) noexcept nogil:
+    cdef intp i
+    for i in range(workspace.search_count):
+        search_free(<Search*>workspace.searches.data + i)
+    free(workspace.searches.data)
+    free(workspace.embedded.data)
+    free(workspace.visits.data)
+    free(workspace.scratch.data)
+    memset(workspace, 0, sizeof(Workspace))
+
+
+cdef inline intp workspace_bytes(const Workspace* workspace) noexcept nogil:
+    cdef intp total = workspace.embedded.size + workspace.visits.size + workspace.scratch.size, i
+    for i in range(workspace.search_count):
+        total += search_bytes(<Search*>workspace.searches.data + i)
+    return total
+
+
+cdef inline intp number_of(const Batch* batch, intp query) noexcept nogil:
+    return batch.first + query if batch.own_rows == NULL else batch.own_rows[batch.first + query]
+
+
+cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept nogil:
+    cdef bint is_finite
+    search.query.number = number_of(batch, query)
+    search.query.own_row = -1 if batch.own_rows == NULL else search.query.number
+    search.query.max_distance = batch.bounds[search.query.number * batch.bound_step]
+    if batch.queries.d == 3:  # a constant unrolls the loop
+        is_finite = query_read(&search.query, &batch.queries, query, 3)
+    else:
+        is_finite = query_read(&search.query, &batch.queries, query, batch.queries.d)
+    if not is_finite:
+        fail(search.meter, BAD_POINT)
+
+
+cdef inline void deliver(Search* search, Sink* sink) noexcept nogil:
+    """Without a sink, only the work of the search counts."""
+    cdef Answer answer
+    if sink != NULL and charge(search.meter, QUERY_WORK):
+        answer = search.goal.collector.finish(search)
+        if search.meter.status == OK:
+            sink.take(sink, search.query.number, answer, search.meter)

@@ -1,0 +1,31 @@
+# The one way to run a batch, of one query or of millions.
+
+cdef enum:
+    EMBEDDED_VALUES = 1 << 22  # working coordinates made at a time
+
+
+cdef Status run_batch(const Batch* whole, intp start, intp stop, Sink* sink, Workspace* workspace) noexcept nogil:
+    """Search for a range of the queries, which are as their caller gave them unless they are stored points.
+
+    Any number of threads may run disjoint ranges, each with its own workspace, whose meter the caller has set.
+    """
+    cdef Batch batch = whole[0]
+    cdef intp d = batch.metric.d
+    cdef bint embeds = batch.own_rows == NULL and not keeps_coordinates(batch.metric)
+    cdef double* working
+    while start < stop and workspace.meter.status == OK:
+        batch.first, batch.queries = start, whole.queries
+        batch.queries.data, batch.queries.n = address(&whole.queries, start, 0), stop - start
+        if embeds:
+            if batch.queries.n * d > EMBEDDED_VALUES:
+                batch.queries.n = EMBEDDED_VALUES // d
+            working = <double*>reserve(&workspace.embedded, batch.queries.n * d * sizeof(double), &workspace.meter)
+            if working != NULL:
+                embed_all(batch.metric, &batch.queries, working, &workspace.meter)
+            batch.queries = Matrix(<char*>working, True, batch.queries.n, d, d, 1)
+        if batch.scans:
+            scan_batch(&batch, sink, workspace)
+        else:
+            walk_batch(&batch, sink, workspace)
+        start += batch.queries.n
+    return workspace.meter.status

@@ -1,0 +1,33 @@
+# Where answers go. A sink with state of its own has a Sink as its first field, or points to it with `context`.
+
+cdef struct Sink:
+    void (*take)(Sink*, intp number, Answer answer, Meter*) noexcept nogil
+    void* context
+    # For answers of one size: (m, width) arrays, which a batch may prefetch.
+    double* distances
+    intp* rows
+    intp width
+    intp missing_row  # stands for a neighbour that does not exist
+
+
+cdef void write_dense(Sink* sink, intp number, Answer answer, Meter* meter) noexcept nogil:
+    cdef double* distances = sink.distances + number * sink.width
+    cdef intp* rows = sink.rows + number * sink.width
+    cdef intp i
+    for i in range(answer.count):
+        distances[i], rows[i] = answer.neighbours[i].distance, answer.neighbours[i].row
+    for i in range(answer.count, sink.width):
+        distances[i], rows[i] = INFINITY, sink.missing_row
+    charge(meter, sink.width)
+
+
+cdef void write_count(Sink* sink, intp number, Answer answer, Meter* _) noexcept nogil:
+    sink.rows[number] = answer.count
+
+
+cdef inline Sink dense_sink(double* distances, intp* rows, intp width, intp missing_row) noexcept nogil:
+    return Sink(write_dense, NULL, distances, rows, width, missing_row)
+
+
+cdef inline Sink count_sink(intp* counts) noexcept nogil:
+    return Sink(write_count, NULL, NULL, counts, 0, 0)

@@ -1,0 +1,107 @@
+# Testing tiles of codes against a few queries at a time, in registers.
+
+cdef enum:
+    TILE_QUERIES = 4
+    PANEL_BLOCKS = 256  # at most
+
+
+cdef struct Panel:
+    intp first  # in scan order
+    intp count
+    int32_t starts[PANEL_BLOCKS + LANES]
+    int32_t live[PANEL_BLOCKS + LANES]
+
+
+cdef inline int32_t code_limit(const Codebook* book, const CodedQuery* query, const Search* search) noexcept nogil:
+    """What `test_tile` compares with: a score to exceed or, for Chebyshev, the widest gap in each byte."""
+    cdef double reach = norm_of_key(&search.index.space.bounds, search.thresholds.passing) * book.steps_per_norm
+    reach += query.residual + book.residual
+    if book.norm == CHEBYSHEV:
+        return <int32_t>(<uint32_t>min(reach, 255.0) * 0x01010101U)
+    if book.norm == EUCLIDEAN:
+        reach *= reach
+    return <int32_t>max(floor((query.own_part - reach) / 2) + query.total - 1, <double>INT32_MIN)
+
+
+cdef inline vi add_quad(Norm norm, vi score, vi codes, vi query) noexcept nogil:
+    if norm == EUCLIDEAN:
+        return vi_dot(score, codes, query)
+    if norm == MANHATTAN:
+        return vi_dot(score, vi_byte_min(codes, query), vi_splat(0x01010101))
+    return vi_byte_max(score, vi_sub(vi_byte_max(codes, query), vi_byte_min(codes, query)))
+
+
+cdef inline unsigned passing_lanes(Norm norm, vi score, vi limit) noexcept nogil:
+    return vi_equal(vi_byte_max(score, limit), limit) if norm == CHEBYSHEV else vi_less(limit, score)
+
+
+cdef inline void test_tile(
+    const Codebook* book, Norm norm, intp block, const int32_t* quads, const int32_t* limits, int query_count,
+    int32_t* masks, intp mask_step,
+) noexcept nogil:
+    """Score TILE_BLOCKS blocks against a few queries, in registers, and write which lanes pass."""
+    cdef const uint8_t* tile = book.tiles + block * book.quads * QUAD * LANES
+    cdef bint narrow = DOT_RUN < 1024 and norm != CHEBYSHEV
+    cdef vi scores[TILE_QUERIES][TILE_BLOCKS]
+    cdef vi totals[TILE_QUERIES][TILE_BLOCKS]
+    cdef vi query
+    cdef intp quad = 0, stop
+    cdef int q, b
+    for q in range(query_count):
+        for b in range(TILE_BLOCKS):
+            totals[q][b] = vi_splat(0) if norm == CHEBYSHEV else vi_load(book.biases + (block + b) * LANES)
+    while True:
+        stop = min(quad + DOT_RUN, book.quads) if narrow else book.quads
+        for q in range(query_count):
+            for b in range(TILE_BLOCKS):
+                scores[q][b] = vi_splat(0) if narrow else totals[q][b]
+        while True:
+            for q in range(query_count):
+                query = vi_splat(quads[q * book.quads + quad])
+                for b in range(TILE_BLOCKS):
+                    scores[q][b] = add_quad(norm, scores[q][b], vi_load(tile + b * QUAD * LANES), query)
+            tile += TILE_BLOCKS * QUAD * LANES
+            quad += 1
+            if quad == stop:
+                break
+        for q in range(query_count):
+            for b in range(TILE_BLOCKS):
+                totals[q][b] = vi_widen(totals[q][b], scores[q][b]) if narrow else scores[q][b]
+        if not narrow or quad == book.quads:
+            break
+    for q in range(query_count):
+        for b in range(TILE_BLOCKS):
+            masks[q * mask_step + b] = passing_lanes(norm, totals[q][b], vi_splat(limits[q]))
+
+
+cdef inline void test_tiles(
+    const Codebook* book, Norm norm, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    int32_t* masks,
+) noexcept nogil:
+    cdef Codebook local = book[0]  # so that writing the masks is known not to change it
+    cdef intp block = 0, first = panel.first, count = panel.count
+    while block < count:
+        test_tile(&local, norm, first + block, quads, limits, query_count, masks + block, PANEL_BLOCKS)
+        block += TILE_BLOCKS
+
+
+cdef inline void test_by_norm(
+    const Codebook* book, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    int32_t* masks,
+) noexcept nogil:
+    if book.norm == EUCLIDEAN:
+        test_tiles(book, EUCLIDEAN, panel, quads, limits, query_count, masks)
+    elif book.norm == MANHATTAN:
+        test_tiles(book, MANHATTAN, panel, quads, limits, query_count, masks)
+    else:
+        test_tiles(book, CHEBYSHEV, panel, quads, limits, query_count, masks)
+
+
+cdef void test_panel(
+    const Codebook* book, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    int32_t* masks,
+) noexcept nogil:
+    if query_count == TILE_QUERIES:
+        test_by_norm(book, panel, quads, limits, TILE_QUERIES, masks)
+    else:
+        test_by_norm(book, panel, quads, limits, 1, masks)

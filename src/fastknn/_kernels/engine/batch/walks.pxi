@@ -1,0 +1,121 @@
+# Running a batch by walks.
+
+cdef enum:
+    SMALLEST_SORTED_BATCH = 64
+    STRETCH = 512  # queries
+    GROUP = 8  # queries that walk in step
+    LARGEST_GROUPED_K = 128  # past it, a group's candidates would leave the cache
+
+
+cdef inline void walk_segments(
+    const Batch* batch, Search** group, const int32_t* homes, intp count, double guess
+) noexcept nogil:
+    """Run aimed searches. `homes` are those in the first segment, or NULL."""
+    cdef const Index* index
+    cdef intp place, i
+    for i in range(count):
+        search_begin(group[i], guess)
+    for place in range(batch.segment_count):
+        index = &batch.segments[place].index
+        for i in range(count):
+            search_enter(group[i], index)
+            group[i].walk.home = home_of(index, &group[i].query) if place or homes == NULL else homes[i]
+        if group[0].meter.status != OK:
+            return
+        walk_tree(group, count)
+        drain(group, count)
+
+
+cdef void walk_group(
+    const Batch* batch, Search* searches, int32_t* homes, intp count, Forecast* forecast
+) noexcept nogil:
+    """With a forecast, each search tries its guesses until one holds k points."""
+    cdef Search* unfinished[GROUP]
+    cdef Search* search
+    cdef intp left = count, attempt = 1, kept, i
+    cdef double guess
+    for i in range(count):
+        unfinished[i] = searches + i
+    while left:
+        guess = guess_for(forecast, attempt)
+        walk_segments(batch, unfinished, homes, left, guess)
+        kept = 0
+        for i in range(left):
+            search = unfinished[kept] = unfinished[i]
+            homes[kept] = homes[i]
+            kept += (search.result.heap.size < batch.goal.k) & (guess < search.query.max_distance)
+        if attempt == 1 and guess < INFINITY:
+            learn_margin(forecast, count - kept, kept)
+        left, attempt = kept, attempt + 1
+    for i in range(count if forecast != NULL else 0):
+        learn_level(forecast, &searches[i].result.heap)
+
+
+cdef inline void prefetch_query(const Batch* batch, const Sink* sink, intp query) noexcept nogil:
+    cdef intp first = number_of(batch, query) * sink.width, last = first + sink.width - 1
+    prefetch(address(&batch.queries, query, 0))
+    prefetch(address(&batch.queries, query, batch.queries.d - 1))
+    if sink.width:
+        prefetch(sink.distances + first)
+        prefetch(sink.rows + first)
+        prefetch(sink.distances + last)
+        prefetch(sink.rows + last)
+
+
+cdef inline intp group_size_for(const Batch* batch) noexcept nogil:
+    return 1 if LARGEST_GROUPED_K < batch.goal.k < ANY_NUMBER else GROUP
+
+
+cdef void walk_visits(
+    const Batch* batch, Search* searches, intp start, const Visit* visits, intp count, bint jumps, Forecast* forecast,
+    Sink* sink,
+) noexcept nogil:
+    cdef int32_t homes[GROUP]
+    cdef intp done = 0, size, i
+    while done < count and searches.meter.status == OK:
+        size = min(group_size_for(batch), count - done)
+        for i in range(size):
+            if jumps:
+                prefetch_query(batch, sink, start + visits[min(done + i + GROUP, count - 1)].query)
+            aim(batch, searches + i, start + visits[done + i].query)
+            homes[i] = visits[done + i].home
+        walk_group(batch, searches, homes, size, forecast if 1 < batch.goal.k < ANY_NUMBER else NULL)
+        for i in range(size):
+            deliver(searches + i, sink)
+        done += size
+
+
+cdef void walk_in_order(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
+    """Take short stretches while the queries prove to be in spatial order; once they do not, sort all the rest."""
+    cdef const Tree* tree = &batch.segments.index.tree
+    cdef Search* searches = open_searches(workspace, batch, group_size_for(batch))
+    cdef Forecast forecast = new_forecast()
+    cdef intp start = 0, stop = batch.queries.n, disordered = 0, count
+    cdef Visit* visits
+    cdef bint jumps = True
+    while start < stop and workspace.meter.status == OK:
+        count = stop - start if disordered > 1 or stop - start < 2 * STRETCH else STRETCH
+        visits = <Visit*>reserve(&workspace.visits, count * sizeof(Visit), &workspace.meter)
+        if visits == NULL:
+            return
+        if batch.own_rows != NULL:
+            list_stored(tree, &batch.queries, start, count, visits, searches.query.coordinates)
+        else:
+            jumps = sort_by_home(tree, &batch.queries, start, count, visits, workspace)
+            disordered = disordered + 1 if jumps else 0
+        walk_visits(batch, searches, start, visits, count, jumps, &forecast, sink)
+        start += count
+
+
+cdef void walk_batch(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
+    cdef Search* search
+    cdef intp query = 0
+    if batch.queries.n >= SMALLEST_SORTED_BATCH and batch.segment_count and batch.segments.index.tree.nodes != NULL:
+        walk_in_order(batch, sink, workspace)
+        return
+    search = open_searches(workspace, batch, 1)
+    while query < batch.queries.n and workspace.meter.status == OK:
+        aim(batch, search, query)
+        walk_segments(batch, &search, NULL, 1, INFINITY)
+        deliver(search, sink)
+        query += 1

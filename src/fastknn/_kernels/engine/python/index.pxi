@@ -1,0 +1,124 @@
+# The owner of an Index, and the steps of building one.
+
+LEAF_SIZE = LEAF_SPOTS
+RULES = {"auto": MIDPOINT, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
+SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "i4"), ("axis", "u2"), ("depth", "u2")])
+
+
+@cython.final
+cdef class OwnedIndex:
+    """Call `fill`; for a tree, `grow`, `link` and `fit`; and then `finish`. Threads may share the steps with a range."""
+
+    cdef Index index
+    cdef OwnedMetric metric
+    cdef list owners
+
+    def __cinit__(self, intp n, OwnedMetric metric not None, bint is_double, bint by_row):
+        cdef Space* space = &self.index.space
+        cdef intp d = metric.metric.d, scale_bytes = padded(d) * (sizeof(double) + sizeof(float))
+        cdef intp point_bytes = (d * column_step_for(n) + OVERREAD) * (4 << is_double)
+        self.metric, self.owners = metric, []
+        # One allocation, since NumPy asks for huge pages from 4 MiB up.
+        space.scales = <double*>allocate(self.owners, scale_bytes + point_bytes + (n + OVERREAD) * sizeof(int32_t))
+        space.scales32 = <float*>(space.scales + padded(d))
+        space.metric, space.points = &metric.metric, Matrix(<char*>space.scales + scale_bytes, is_double, n, d, 0, 0)
+        space.rows = <int32_t*>(space.points.data + point_bytes)
+        lay_out(space, by_row)
+
+    def store_by_row(self):
+        """The points must be filled in again."""
+        lay_out(&self.index.space, True)
+
+    def fill(self, cnp.ndarray points, CancelFlag cancel, intp start, intp stop):
+        """Copy in a range of spots, and return about their largest magnitude."""
+        cdef Matrix source = matrix_of(points)
+        cdef int32_t* rows = self.index.space.rows
+        cdef intp spot
+        cdef Meter meter = begin_call(cancel)
+        if self.index.tree.nodes == NULL and charge(&meter, stop - start):
+            for spot in range(start, stop):
+                rows[spot] = spot
+        cdef double largest = fill_spots(&self.index.space, &source, start, stop, &meter)
+        end_call(&meter)
+        return largest
+
+    def grow(self, str rule, intp leaf_size, CancelFlag cancel, intp start, intp stop, intp depth, bint once):
+        """Partition a range, wholly or by one level, and return the bytes of its splits."""
+        cdef Builder builder
+        cdef list owners = []
+        memset(&builder, 0, sizeof(builder))
+        builder.space, builder.rule, builder.leaf_size = &self.index.space, RULES[rule], leaf_size
+        builder.last_depth = depth if once else INT32_MAX
+        builder.scratch = allocate(owners, split_scratch_bytes(builder.space, stop - start))
+        cdef Meter meter = begin_call(cancel)
+        builder.meter = &meter
+        try:
+            split_range(&builder, start, stop, depth)
+            end_call(&meter)
+            return copy_to_vector(builder.splits.data, builder.count * sizeof(Split), cnp.NPY_UINT8)
+        finally:
+            free(builder.splits.data)
+
+    def link(self, cnp.ndarray splits, intp leaf_size):
+        """Make the nodes from all the splits, in preorder. Returns their number."""
+        cdef Tree tree = Tree(NULL, NULL, NULL, NULL, cnp.PyArray_NBYTES(splits) // sizeof(Split), 0, leaf_size)
+        cdef intp d = self.index.space.points.d
+        cdef Linker linker
+        memset(&linker, 0, sizeof(linker))
+        linker.tree, linker.splits, linker.d = &tree, <Split*>data_of(splits), d
+        linker.cell = <double*>allocate(self.owners, 2 * d * sizeof(double) + tree.cut_count * sizeof(Cut))
+        tree.cuts = <Cut*>(linker.cell + 2 * d)
+        cdef Meter meter = begin_call(None)
+        linker.meter = &meter
+        try:
+            charge(&meter, 64 * tree.cut_count)
+            link_tree(&linker, self.index.space.points.n)
+            end_call(&meter)
+            tree.nodes = <Node*>duplicate(self.owners, tree.nodes, tree.node_count * sizeof(Node))
+            tree.cells = <double*>duplicate(self.owners, tree.cells, tree.node_count * 2 * d * sizeof(double))
+        finally:
+            free(linker.nodes.data)
+            free(linker.cells.data)
+        tree.boxes = <char*>allocate(self.owners, tree.node_count * box_bytes(&self.index.space))
+        self.index.tree = tree
+        return tree.node_count
+
+    def fit(self, CancelFlag cancel, intp start, intp stop):
+        """Fit the boxes of the leaves in a range of nodes."""
+        cdef Meter meter = begin_call(cancel)
+        fit_leaves(&self.index, start, stop, &meter)
+        end_call(&meter)
+
+    def finish(self, const int32_t[::1] numbers=None):
+        """The points' rows are their places in the input, or else the `numbers` at those places."""
+        cdef int32_t* rows = self.index.space.rows
+        cdef intp spot
+        if numbers is not None:
+            for spot in range(self.index.space.points.n):
+                rows[spot] = numbers[rows[spot]]
+        finish_index(&self.index)
+
+    def __len__(self):
+        return self.index.space.points.n
+
+    @property
+    def has_tree(self):
+        return self.index.tree.nodes != NULL
+
+    @property
+    def nbytes(self):
+        return sum([array.nbytes for array in self.owners])
+
+    @property
+    def points(self):
+        """A read-only view of the points, by spot."""
+        cdef Matrix* points = &self.index.space.points
+        cdef intp size = 4 << points.is_double
+        cdef intp[2] shape = [points.n, points.d]
+        cdef intp[2] strides = [points.row_step * size, points.column_step * size]
+        return view_of(self, points.data, 2, shape, strides, cnp.NPY_DOUBLE if points.is_double else cnp.NPY_FLOAT)
+
+    @property
+    def rows(self):
+        """A read-only view of each spot's row."""
+        return view_of(self, self.index.space.rows, 1, &self.index.space.points.n, NULL, cnp.NPY_INT32)

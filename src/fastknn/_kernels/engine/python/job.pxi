@@ -1,0 +1,152 @@
+# One batch, as Python holds it.
+
+cdef enum:
+    LARGEST_SPARE_WORKSPACE = 1 << 20  # bytes
+
+
+@cython.final
+cdef class SpareWorkspace:
+    """Spares a small call its allocations. A call that finds it taken has one of its own."""
+
+    cdef Workspace workspace
+    cdef bint is_taken
+
+    cdef inline Workspace* take(self, Workspace* own) noexcept:
+        with cython.critical_section(self):
+            if not self.is_taken:
+                self.is_taken = True
+                return &self.workspace
+        return <Workspace*>memset(own, 0, sizeof(Workspace))
+
+    cdef inline void give_back(self, Workspace* workspace) noexcept:
+        if workspace != &self.workspace or workspace_bytes(workspace) > LARGEST_SPARE_WORKSPACE:
+            workspace_free(workspace)
+        if workspace == &self.workspace:
+            with cython.critical_section(self):
+                self.is_taken = False
+
+
+cdef SpareWorkspace SPARE = SpareWorkspace()
+
+
+@cython.final
+@cython.no_gc
+cdef class Job:
+    """`Searchable.job` makes one. Its answers go to arrays or, if `on_block` is set, to that, in any order.
+
+    Any number of threads may run disjoint ranges of it.
+    """
+
+    cdef Batch batch
+    cdef Sink sink
+    cdef double one_bound
+    cdef readonly Snapshot snapshot
+    cdef readonly object queries, bounds, hidden  # arrays, or None
+    cdef object leading_shape  # of the queries as given, unless they still have it
+    cdef object outputs
+    cdef public object on_block
+
+    def __len__(self):
+        return self.batch.queries.n
+
+    @property
+    def k(self):
+        """How many neighbours each search must find; 0 if only the bound limits them."""
+        return 0 if self.batch.goal.k == ANY_NUMBER else self.batch.goal.k
+
+    @property
+    def shape(self):
+        if self.leading_shape is not None:
+            return self.leading_shape
+        return (len(self),) if self.queries is None else self.queries.shape[:self.queries.ndim - 1]
+
+    @property
+    def kind(self):
+        return kind_of(&self.batch)
+
+    cpdef void use(self, Snapshot snapshot) noexcept:
+        """Search another snapshot that gives the same answers."""
+        cdef Batch* batch = &self.batch
+        self.snapshot = snapshot
+        batch.metric, batch.segments = &snapshot.metric.metric, snapshot.segments
+        batch.segment_count = snapshot.segment_count
+        if self.queries is None:
+            batch.queries, batch.own_rows = batch.segments.index.space.points, batch.segments.index.space.rows
+
+    def use_visible(self, Snapshot snapshot not None):
+        """Search a snapshot of just the rows that are not hidden."""
+        self.hidden, self.batch.goal.hidden = None, NULL
+        self.use(snapshot)
+
+    cdef cnp.ndarray new_output(self, intp width, int type_number):
+        """An array with a row of this width for each query or, if it is 0, one value."""
+        cdef cnp.npy_intp[2] shape = [self.batch.queries.n, width]
+        cdef bint is_one_point = self.queries is not None and cnp.PyArray_NDIM(<cnp.ndarray>self.queries) == 1
+        if self.leading_shape is not None:
+            return np.empty(self.leading_shape + (width,) * (width > 0), cnp.PyArray_DescrFromType(type_number))
+        return cnp.PyArray_SimpleNew(1 - is_one_point + (width > 0), shape + is_one_point, type_number)
+
+    cdef tuple write_neighbours(self, intp width):
+        distances, rows = self.new_output(width, cnp.NPY_DOUBLE), self.new_output(width, cnp.NPY_INTP)
+        self.sink = dense_sink(<double*>data_of(distances), <intp*>data_of(rows), width, self.snapshot.n)
+        self.outputs = distances, rows
+        return <tuple>self.outputs
+
+    cpdef cnp.ndarray write_counts(self):
+        """The array that running the job will fill, with zeros until then."""
+        self.outputs = self.new_output(0, cnp.NPY_INTP)
+        memset(data_of(self.outputs), 0, self.batch.queries.n * sizeof(intp))
+        self.sink = count_sink(<intp*>data_of(self.outputs))
+        return <cnp.ndarray>self.outputs
+
+    cdef int run_within(self, int64_t budget, bint scans, CancelFlag cancel, intp start, intp stop) except -1:
+        """Returns whether it finished. Blocks cannot be taken back, so for them there is no budget."""
+        cdef Batch batch = self.batch
+        cdef Sink sink = self.sink
+        cdef BlockWriter writer = None
+        cdef Workspace own
+        batch.scans = scans
+        if self.on_block is not None:
+            writer, budget = BlockWriter.__new__(BlockWriter), INT64_MAX
+            writer.on_block, writer.queries_left, writer.is_kept = self.on_block, stop - start, self.k == 0
+            sink = Sink(write_block, <void*>writer, NULL, NULL, 0, 0)
+        cdef Workspace* workspace = SPARE.take(&own)
+        workspace.meter = begin_call(cancel)
+        workspace.meter.budget = budget
+        try:
+            run_batch(&batch, start, stop, &sink, workspace)
+            if not end_call(&workspace.meter):
+                return False
+        finally:
+            SPARE.give_back(workspace)
+        if writer is not None:
+            writer.flush()
+        return True
+
+    def run(self, bint scans, CancelFlag cancel, intp start, intp stop):
+        self.run_within(INT64_MAX, scans, cancel, start, stop)
+
+    def mean_walk_work(self, intp samples, double limit):
+        """The coordinates that a walk visits, on a sample of the queries. Stops once the mean must exceed `limit`."""
+        cdef intp done = 0, query
+        cdef Workspace own
+        cdef Workspace* workspace = SPARE.take(&own)
+        workspace.meter = begin_call(None)
+        workspace.meter.budget = <int64_t>(limit * samples)
+        try:
+            while done < samples and workspace.meter.status == OK:
+                query = (2 * done + 1) * self.batch.queries.n // (2 * samples)
+                run_batch(&self.batch, query, query + 1, NULL, workspace)
+                done += 1
+            end_call(&workspace.meter)
+            return workspace.meter.work / <double>samples
+        finally:
+            SPARE.give_back(workspace)
+
+
+cdef inline intp kind_of(const Batch* batch) noexcept nogil:
+    """A small number that batches share if one plan is likely to suit them all."""
+    cdef int k_bits
+    frexp(batch.goal.k, &k_bits)
+    cdef intp kind = 2 * k_bits + (batch.bounds[0] < INFINITY)
+    return 2 * (2 * kind + (batch.goal.hidden != NULL)) + (batch.queries.n >= TILE_QUERIES)

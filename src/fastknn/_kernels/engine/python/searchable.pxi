@@ -1,0 +1,177 @@
+# From the arguments of a call to its answer. Every search takes this path.
+#
+# It is compiled because one Python frame is a third of the cost of a one-point call. Arguments that are ready to use,
+# and jobs that are too short for threads, need no Python; all else goes to methods that a subclass supplies.
+
+from cpython.long cimport PyLong_AsLongAndOverflow
+
+cdef enum:
+    LONGEST_QUICK_LIST = 2048
+    SIGNIFICAND_BITS = 53
+    ALWAYS_FITS = 1 << 22  # neighbours
+    NEIGHBOURS_IN_RANGE = 16  # as assumed before a radius search has run
+
+cdef object EVERY_ROW = object()
+OWN_ROWS = EVERY_ROW  # in place of queries: each stored point, among the others
+
+
+cdef const Collector* collector_named(str name) except NULL:
+    if name == "nearest":
+        return &NEAREST
+    if name == "within":
+        return &WITHIN
+    if name == "by_distance":
+        return &BY_DISTANCE
+    if name == "by_row":
+        return &BY_ROW
+    if name == "count":
+        return &COUNT
+    raise KeyError(name)
+
+
+cdef inline bint is_ready(object points, intp d) noexcept:
+    if type(points) is not cnp.ndarray:
+        return False
+    cdef int ndim = cnp.PyArray_NDIM(<cnp.ndarray>points)
+    return (
+        cnp.PyArray_TYPE(<cnp.ndarray>points) in (cnp.NPY_FLOAT, cnp.NPY_DOUBLE)
+        and cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>points)
+        and 1 <= ndim <= 2 and cnp.PyArray_DIM(<cnp.ndarray>points, ndim - 1) == d
+    )
+
+
+cdef inline bint is_mask(object values, intp n) noexcept:
+    return (
+        type(values) is cnp.ndarray and cnp.PyArray_ISBOOL(<cnp.ndarray>values)
+        and cnp.PyArray_NDIM(<cnp.ndarray>values) == 1 and cnp.PyArray_DIM(<cnp.ndarray>values, 0) == n
+        and cnp.PyArray_IS_C_CONTIGUOUS(<cnp.ndarray>values)
+    )
+
+
+cdef object few_as_floats(object Q):
+    """A short list of numbers, or a small integer array, as float64. None for anything else, or if it would round."""
+    cdef cnp.ndarray floats
+    cdef intp i
+    if type(Q) in (list, tuple) and len(Q) <= LONGEST_QUICK_LIST:
+        floats = new_vector(len(Q), cnp.NPY_DOUBLE)
+        for i in range(cnp.PyArray_DIM(floats, 0)):
+            value = Q[i]
+            if not isinstance(value, float) and (type(value) is not int or abs(value) >> SIGNIFICAND_BITS):
+                return None
+            (<double*>data_of(floats))[i] = value
+        return floats
+    if type(Q) is cnp.ndarray and cnp.PyArray_ISINTEGER(Q) and cnp.PyArray_SIZE(Q) <= LONGEST_QUICK_LIST:
+        floats = cnp.PyArray_Cast(Q, cnp.NPY_DOUBLE)
+        if 1 <= cnp.PyArray_NDIM(floats) <= 2 and matrix_peak(matrix_of(floats)) < 1LL << SIGNIFICAND_BITS:
+            return floats
+    return None
+
+
+cdef inline intp small_integer(object value) except? -1:
+    """Its value, if it is a Python or NumPy integer that fits an int32; else 0."""
+    cdef int overflow
+    if type(value) is not int and not isinstance(value, cnp.integer):
+        return 0
+    cdef long number = PyLong_AsLongAndOverflow(value, &overflow)
+    return number if not overflow and INT32_MIN <= number <= INT32_MAX else 0
+
+
+@cython.final
+cdef class Plan:
+    """How to run a short job at once, on the calling thread. If it exceeds its budget of work, it is planned anew."""
+
+    cdef readonly bint scans
+    cdef readonly intp most_neighbours
+    cdef readonly int64_t budget
+
+    def __cinit__(self, bint scans, intp most_neighbours, int64_t budget):
+        self.scans, self.most_neighbours, self.budget = scans, most_neighbours, budget
+
+
+cdef class Searchable:
+    """A table of d columns. `plans` maps a `Job.kind` to its Plan; `sole_plan`, unless None, serves every kind.
+
+    A subclass supplies `read_queries`, `read_k`, `read_bounds`, `read_hidden`, `read_workers`, `require_room`,
+    `refuse_queries` and `run_planned`.
+    """
+
+    cdef Snapshot current
+    cdef readonly intp d
+    cdef readonly dict plans
+    cdef readonly Plan sole_plan
+
+    def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan):
+        self.current, self.d, self.plans, self.sole_plan = snapshot, d, {}, sole_plan
+
+    @property
+    def snapshot(self):
+        with cython.critical_section(self):
+            return self.current
+
+    @snapshot.setter
+    def snapshot(self, Snapshot snapshot not None):
+        with cython.critical_section(self):
+            self.current = snapshot
+
+    cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude):
+        """k is 0 unless the collector is NEAREST."""
+        cdef Job job = Job.__new__(Job)
+        cdef Batch* batch = &job.batch
+        if Q is not EVERY_ROW:
+            job.queries = Q if is_ready(Q, self.d) else few_as_floats(Q)
+            if not is_ready(job.queries, self.d):
+                job.queries, job.leading_shape = self.read_queries(Q)
+            batch.queries = matrix_of(job.queries)
+        with cython.critical_section(self):
+            job.use(self.current)
+        cdef intp n = job.snapshot.n
+        batch.goal.collector, batch.goal.k = collector, min(k + (Q is EVERY_ROW), n) if k else <intp>ANY_NUMBER
+        job.one_bound, batch.bounds = bounds if isinstance(bounds, float) or small_integer(bounds) else -1, &job.one_bound
+        if not job.one_bound >= 0:
+            job.bounds = self.read_bounds(bounds, job.shape, "max_distance" if k else "r")
+            if len(job.bounds):
+                batch.bounds, batch.bound_step = <double*>data_of(job.bounds), len(job.bounds) > 1
+        if exclude is not None:
+            job.hidden = exclude if is_mask(exclude, n) else self.read_hidden(exclude, n)
+            batch.goal.hidden = <uint8_t*>data_of(job.hidden)
+        return job
+
+    def job(self, Q, str collector, intp k=0, bounds=INFINITY, exclude=None, bint keeps_ties=False):
+        cdef Job job = self.make_job(Q, collector_named(collector), k, bounds, exclude)
+        job.batch.goal.keeps_ties = keeps_ties
+        return job
+
+    cpdef run(self, Job job, workers, progress):
+        cdef intp m = job.batch.queries.n, k = job.batch.goal.k
+        cdef Plan plan = self.sole_plan if self.sole_plan is not None else self.plans.get(kind_of(&job.batch))
+        if workers is not None and not (small_integer(workers) > 0 or small_integer(workers) == -1):
+            workers = self.read_workers(workers)
+        try:
+            if (
+                plan is None or progress or m * (NEIGHBOURS_IN_RANGE if k == ANY_NUMBER else k) > plan.most_neighbours
+                or not job.run_within(plan.budget, plan.scans, None, 0, m)
+            ):
+                self.run_planned(job, workers, progress)
+            return
+        except BadPoint:
+            pass
+        self.refuse_queries(job.queries)
+
+    cpdef tuple nearest(self, Q, k, max_distance, exclude, workers, progress):
+        cdef intp width = small_integer(k)
+        if width < 1:
+            k = self.read_k(k)
+            width = min(k, INT32_MAX)
+        cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude)
+        if max(job.batch.queries.n, 1) * width > ALWAYS_FITS:
+            self.require_room(len(job) * int(k))
+            width = k
+        found = job.write_neighbours(width)
+        self.run(job, workers, progress)
+        return found
+
+    cpdef count(self, Q, r, exclude, workers, progress):
+        cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude)
+        counts = job.write_counts()
+        self.run(job, workers, progress)
+        return counts[()]

@@ -1,0 +1,38 @@
+# The compiled part of KDTree.
+
+import math
+
+
+cdef class Queryable:
+    cdef Searchable table
+
+    def __init__(self, Searchable table not None):
+        with cython.critical_section(self):
+            self.table = table
+
+    def query(self, Q, k=1, *, max_distance=math.inf, exclude=None, workers=None, progress=False):
+        """The distances to each query's k nearest rows, and their numbers, ordered by (distance, row).
+
+        Q of shape (..., d) gives two arrays of shape (..., k). Only rows within `max_distance` count, and none for
+        which the n booleans of `exclude` are True. A neighbour that is missing is (inf, n).
+
+        >>> KDTree([[0], [1], [5]]).query([[0.75]], k=3, max_distance=1)
+        (array([[0.25, 0.75,  inf]]), array([[1, 0, 3]]))
+        """
+        return table_of(self).nearest(Q, k, max_distance, exclude, workers, progress)
+
+    def count_radius(self, Q, r, *, exclude=None, workers=None, progress=False):
+        """How many rows are at distance <= r of each query, in shape `Q.shape[:-1]`.
+
+        >>> KDTree([[0], [1], [5]]).count_radius([[1], [9]], 1)
+        array([2, 0])
+        """
+        return table_of(self).count(Q, r, exclude, workers, progress)
+
+
+cpdef Searchable table_of(tree):
+    """The table behind a tree."""
+    if not isinstance(tree, Queryable) or (<Queryable>tree).table is None:
+        raise TypeError(f"tree must come from fastknn.build, not be {type(tree).__name__}")
+    with cython.critical_section(tree):
+        return (<Queryable>tree).table

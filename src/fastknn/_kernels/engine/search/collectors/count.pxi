@@ -1,0 +1,42 @@
+# How many rows are within the bound. Only those too close to it for their keys to tell are refined.
+
+cdef void count_start(Search* search) noexcept nogil:
+    within_start(search)
+    search.thresholds.certain = certain_for_distance(
+        &search.index.space.bounds, search.thresholds.slack, search.result.bound
+    )
+
+
+cdef unsigned count_take_whole(Search* search, const Node* node, unsigned lanes) noexcept nogil:
+    if search.goal.hidden != NULL:
+        return 0
+    cdef vi sizes = vi_sub(vi_load(node.starts + 1), vi_load(node.starts))
+    search.result.count += vi_total(vi_select(lanes, sizes, vi_splat(0)))
+    return lanes
+
+
+cdef void count_choose(Search* search) noexcept nogil:
+    search.result.count += search.candidates.count
+    keep_between(&search.candidates, search.thresholds.certain, INT32_MAX)
+    search.result.count -= search.candidates.count
+
+
+cdef void count_accept(Search* search, intp count) noexcept nogil:
+    cdef intp i
+    for i in range(count):
+        search.result.count += search.candidates.distances[i] <= search.result.bound
+
+
+cdef Answer count_finish(Search* search) noexcept nogil:
+    return Answer(NULL, search.result.count)
+
+
+cdef Collector COUNT = Collector(
+    start=count_start,
+    take_whole=count_take_whole,
+    make_room=drain_one,
+    choose=count_choose,
+    accept=count_accept,
+    finish=count_finish,
+    keeps_neighbours=False,
+)

@@ -1,0 +1,38 @@
+# Every row within the bound, in the order met. The threshold stands still, so the walk needs no order.
+
+cdef enum:
+    RANGE_BATCH = 1024  # candidates that are gathered before they are refined
+
+
+cdef void within_start(Search* search) noexcept nogil:
+    search.candidates.limit, search.walk.starts_at_home, search.walk.unordered_lanes = RANGE_BATCH, False, LANES
+    candidates_reserve(&search.candidates, RANGE_BATCH, search.meter)
+
+
+cdef void within_accept(Search* search, intp count) noexcept nogil:
+    cdef const double* distances = search.candidates.distances
+    cdef const int32_t* spots = search.candidates.chosen
+    cdef const int32_t* rows = search.index.space.rows
+    cdef Heap* found = &search.result.heap  # only as a list
+    cdef double bound = search.result.bound
+    cdef intp size = found.size, i
+    if heap_reserve(found, count, search.meter):
+        for i in range(count):
+            found.items[size].distance, found.items[size].row = distances[i], rows[spots[i]]
+            size += distances[i] <= bound
+        found.size = size
+
+
+cdef Answer within_finish(Search* search) noexcept nogil:
+    return Answer(search.result.heap.items, search.result.heap.size)
+
+
+cdef Collector WITHIN = Collector(
+    start=within_start,
+    take_whole=NULL,
+    make_room=drain_one,
+    choose=NULL,
+    accept=within_accept,
+    finish=within_finish,
+    keeps_neighbours=True,
+)

@@ -1,0 +1,131 @@
+# One search. It can go through several indexes in turn: only its query, its bound and its heap carry over, and those
+# are in float64 and in rows.
+#
+#     search_open                     once for a batch
+#       search_begin                  for each query
+#         search_enter                for each index; then a walk or a scan, and `drain`
+#       collector.finish
+
+cdef struct Search
+
+cdef struct Answer:
+    const Neighbour* neighbours
+    intp count
+
+
+cdef struct Collector:
+    # What a search is for. Each file in collectors/ fills in one of these.
+    void (*start)(Search*) noexcept nogil  # on entering an index: set the candidates' limit, and how to walk
+    unsigned (*take_whole)(Search*, const Node*, unsigned lanes) noexcept nogil  # see `thresholds.certain`
+    void (*make_room)(Search*) noexcept nogil  # the candidates have reached their limit
+    void (*choose)(Search*) noexcept nogil  # which of them to refine, and in what order
+    void (*accept)(Search*, intp count) noexcept nogil  # the first `count` of those, with their distances
+    Answer (*finish)(Search*) noexcept nogil
+    bint keeps_neighbours  # or its memory does not grow with them
+
+
+cdef struct Goal:
+    const Collector* collector
+    intp k  # ANY_NUMBER if only the bound limits it
+    bint keeps_ties  # with the k-th
+    const uint8_t* hidden  # by row, or NULL
+    Candidates* trace  # if not NULL, receives every spot looked at
+
+
+cdef struct Thresholds:
+    double slack
+    int32_t passing  # the largest key that may be wanted
+    int32_t certain  # children whose farthest corners have keys up to this are offered to `take_whole`
+    bint follows_least  # whether each leaf lowers `passing` itself, to the least key so far
+    int32_t least
+
+
+cdef struct Result:
+    double bound  # nothing farther is wanted
+    bint bound_is_guessed
+    Heap heap
+    intp count
+
+
+cdef enum:
+    ANY_NUMBER = 0x7FFFFFFF
+    PENDING_LEAVES = 2 * LANES
+
+
+cdef struct Walk:
+    intp home  # a slot
+    bint starts_at_home  # to get a first threshold
+    int unordered_lanes  # up to this many children of a node are taken in any order, not nearest first
+    intp pending  # leaves that wait to be filtered
+    int32_t pending_starts[PENDING_LEAVES + 2 * LANES]
+    int32_t pending_stops[PENDING_LEAVES + 2 * LANES]
+    int32_t pending_keys[PENDING_LEAVES + 2 * LANES]
+
+
+cdef struct Search:
+    const Index* index
+    Meter* meter
+    Goal goal
+    Query query
+    Thresholds thresholds
+    Candidates candidates
+    Result result
+    Walk walk
+
+
+cdef inline bint search_open(Search* search, const Goal* goal, intp d, Meter* meter) noexcept nogil:
+    """The search is zeroed, or has been used before."""
+    search.goal, search.meter = goal[0], meter
+    search.result.heap.k, search.result.heap.keeps_ties = goal.k, goal.keeps_ties
+    return query_reserve(&search.query, d, meter)
+
+
+cdef inline intp search_bytes(const Search* search) noexcept nogil:
+    return search.query.memory.size + search.candidates.memory.size + search.result.heap.memory.size
+
+
+cdef void search_free(Search* search) noexcept nogil:
+    free(search.query.memory.data)
+    free(search.candidates.memory.data)
+    free(search.result.heap.memory.data)
+
+
+cdef inline void search_begin(Search* search, double guess) noexcept nogil:
+    """`guess` is inf, or a bound to try that few more than k points are likely to be within."""
+    search.result.bound, search.result.bound_is_guessed = min(guess, search.query.max_distance), guess < INFINITY
+    search.result.count = 0
+    heap_clear(&search.result.heap)
+
+
+cdef inline void lower_to_bound(Search* search) noexcept nogil:
+    cdef Thresholds* thresholds = &search.thresholds
+    if search.result.bound < INFINITY:
+        thresholds.passing = min(
+            thresholds.passing,
+            threshold_for_distance(&search.index.space.bounds, thresholds.slack, search.result.bound),
+        )
+
+
+cdef inline int32_t threshold_past(const Search* search, int32_t key) noexcept nogil:
+    return threshold_for_key(&search.index.space.bounds, search.thresholds.slack, key)
+
+
+cdef inline void search_enter(Search* search, const Index* index) noexcept nogil:
+    """The caller must check the meter before it filters anything."""
+    cdef const Space* space = &index.space
+    cdef const Query* query = &search.query
+    search.index = index
+    search.thresholds = Thresholds(slack=space.bounds.slack, passing=OPEN, certain=CLOSED, follows_least=False, least=OPEN)
+    if not space.points.is_double and space.points.d == 3:  # a constant unrolls the loops
+        search.thresholds.slack += narrow_query(query.point, space.scales, 3, query.point32)
+    elif not space.points.is_double:
+        search.thresholds.slack += narrow_query(query.point, space.scales, space.points.d, query.point32)
+    lower_to_bound(search)
+    search.candidates.count = search.walk.pending = 0
+    search.goal.collector.start(search)
+
+
+cdef inline void spend(Search* search, int64_t work) noexcept nogil:
+    """Charge the meter. If that ends the search, nothing passes any more, and so the walk unwinds by itself."""
+    if not charge(search.meter, work):
+        search.thresholds.passing, search.candidates.count = CLOSED, 0

@@ -1,0 +1,177 @@
+# The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
+# sibling whose box passes the threshold, nearest first.
+
+cdef enum:
+    UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
+
+
+cdef void record_spots(Search* search, intp start, intp count) noexcept nogil:
+    cdef Candidates* trace = search.goal.trace
+    cdef intp spot
+    if trace.count + count <= trace.room or candidates_enlarge(trace, 2 * (trace.count + count), search.meter):
+        for spot in range(start, start + count):
+            trace.spots[trace.count] = spot
+            trace.count += 1
+
+
+cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept nogil:
+    """Of the copies of one point, only the first k can win."""
+    cdef intp missing = search.goal.k
+    if search.goal.keeps_ties:
+        return stop
+    if search.goal.hidden == NULL:
+        return min(stop, start + missing)
+    while missing and start < stop:
+        missing -= not search.goal.hidden[search.index.space.rows[start]]
+        start += 1
+    return start
+
+
+cdef void visit_spots(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    cdef intp count
+    while start < stop and search.thresholds.passing != CLOSED:
+        count = min(stop - start, <intp>LEAF_SPOTS)
+        if not is_unrolled(kind) and search.goal.trace != NULL:
+            record_spots(search, start, count)
+        filter_spots(search, kind, points, start, ~0ULL >> (64 - count), LEAF_VECTORS)
+        spend(search, count * axes_of(&search.index.space, kind))
+        start += count
+
+
+cdef inline void visit_leaf(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    if is_unrolled(kind) and stop - start <= LEAF_SPOTS:  # inlining pays only where a leaf is cheap
+        filter_spots(search, kind, points, start, ~0ULL >> (64 - (stop - start)), LEAF_VECTORS)
+    else:
+        visit_spots(search, kind, points, start, stop)
+
+
+cdef inline void visit_child(
+    Search* search, form* kind, const coord* points, const Node* node, intp lane
+) noexcept nogil:
+    cdef intp start = node.starts[lane], stop = node.starts[lane + 1]
+    if node.children[lane] == COPIES:
+        stop = end_of_copies(search, start, stop)
+    visit_leaf(search, kind, points, start, stop)
+
+
+cdef void visit_pending(Search* search, form* kind, const coord* points) noexcept nogil:
+    cdef Walk* walk = &search.walk
+    cdef intp i
+    for i in range(walk.pending):
+        if walk.pending_keys[i] <= search.thresholds.passing:
+            visit_leaf(search, kind, points, walk.pending_starts[i], walk.pending_stops[i])
+    spend(search, walk.pending * UNROLLED_LEAF_WORK if is_unrolled(kind) else 0)
+    walk.pending = 0
+
+
+cdef inline vi box_keys(const Search* search, form* kind, const coord* _, intp number, Shape shape) noexcept nogil:
+    cdef const Space* space = &search.index.space
+    cdef intp size = 2 * LANES * axes_of(space, kind)
+    if not is_unrolled(kind):
+        search.meter.work += size
+    return keys_of(space, &search.query, kind, <const coord*>search.index.tree.boxes + number * size, shape)
+
+
+cdef inline void visit_node(
+    Search* search, form* kind, const coord* points, intp number, vi keys, unsigned mask
+) noexcept nogil:
+    """Take the children of a node that are in the mask. Where their order hardly matters, leaves are queued, so that
+    no branch and no load waits for another leaf."""
+    cdef const Node* node = search.index.tree.nodes + number
+    cdef Walk* walk = &search.walk
+    cdef unsigned lanes
+    if search.thresholds.certain != CLOSED:
+        lanes = mask & lanes_within(box_keys(search, kind, points, number, FAR_CORNERS), search.thresholds.certain)
+        mask ^= search.goal.collector.take_whole(search, node, lanes)
+    if lane_count(mask) <= walk.unordered_lanes:
+        lanes = mask & vi_equal(vi_load(node.children), vi_splat(NO_NODE))
+        vi_pack(walk.pending_starts + walk.pending, vi_load(node.starts), lanes)
+        vi_pack(walk.pending_stops + walk.pending, vi_load(node.starts + 1), lanes)
+        vi_pack(walk.pending_keys + walk.pending, keys, lanes)
+        walk.pending += lane_count(lanes)
+        mask ^= lanes
+        if walk.pending >= PENDING_LEAVES:
+            visit_pending(search, kind, points)
+    if mask:
+        visit_children(search, kind, points, node, &keys, mask)
+
+
+cdef void visit_children(
+    Search* search, form* kind, const coord* points, const Node* node, const vi* child_keys, unsigned mask
+) noexcept nogil:
+    """One by one, while their boxes pass the threshold."""
+    cdef vi keys = child_keys[0], inner
+    cdef vi keys_with_lanes = vi_or(vi_and(keys, vi_splat(-LANES)), vi_lanes())
+    cdef unsigned inside
+    cdef intp lane, child
+    while mask:
+        if lane_count(mask) <= search.walk.unordered_lanes:
+            lane = first_lane(mask)
+        else:
+            lane = lane_of(least_where(keys_with_lanes, mask))
+        child = node.children[lane]
+        if child < 0:
+            visit_child(search, kind, points, node, lane)
+        else:
+            inner = box_keys(search, kind, points, child, NEAR_CORNERS)
+            inside = search.index.tree.nodes[child].live & lanes_within(inner, search.thresholds.passing)
+            visit_node(search, kind, points, child, inner, inside)
+        mask &= ~(1U << lane) & lanes_within(keys, search.thresholds.passing)
+    spend(search, 4 * UNROLLED_LEAF_WORK if is_unrolled(kind) else 0)
+
+
+cdef inline bint stays_inside(const Search* search, form* kind, intp number) noexcept nogil:
+    """Whether every point outside a node is beyond the threshold, because each wall of the node's cell is."""
+    cdef const Space* space = &search.index.space
+    cdef const double* cell = search.index.tree.cells + number * 2 * axes_of(space, kind)
+    cdef const double* point = search.query.point
+    cdef double clearance = INFINITY
+    cdef intp j
+    if not is_unrolled(kind) and space.metric.periods != NULL:
+        return False
+    for j in range(axes_of(space, kind)):
+        clearance = min(clearance, min(point[j] - cell[2 * j], cell[2 * j + 1] - point[j]) * space.scales[j])
+    if is_unrolled(kind) or form is Euclidean:
+        clearance *= fabs(clearance)
+    return clearance > bits_float(search.thresholds.passing)
+
+
+cdef inline void backtrack(Search* search, form* kind, const coord* points) noexcept nogil:
+    cdef intp slot = search.walk.home
+    cdef unsigned visited = search.walk.starts_at_home << lane_of(slot), mask
+    cdef const Node* node
+    cdef vi keys
+    while slot != NO_NODE:
+        node = search.index.tree.nodes + node_of(slot)
+        keys = box_keys(search, kind, points, node_of(slot), NEAR_CORNERS)
+        mask = node.live & ~visited & lanes_within(keys, search.thresholds.passing)
+        if mask or slot == search.walk.home:
+            visit_node(search, kind, points, node_of(slot), keys, mask)
+        if stays_inside(search, kind, node_of(slot)):
+            break
+        slot = node.slot
+        visited = 1U << lane_of(slot)
+
+
+cdef inline void visit_home(Search* search, form* kind, const coord* points) noexcept nogil:
+    cdef const Node* node = search.index.tree.nodes + node_of(search.walk.home)
+    cdef intp lane = lane_of(search.walk.home)
+    prefetch(search.index.space.rows + node.starts[lane])
+    prefetch(search.index.space.rows + node.starts[lane + 1] - 1)
+    visit_child(search, kind, points, node, lane)
+
+
+cdef void walk_tree_as(Search** searches, intp count, form* kind, const coord* points) noexcept nogil:
+    """A stage at a time, for the reason that `drain` gives."""
+    cdef intp i
+    if searches[0].index.tree.nodes == NULL:
+        for i in range(count):
+            visit_spots(searches[i], kind, points, 0, searches[i].index.space.points.n)
+        return
+    for i in range(count):
+        if searches[i].walk.starts_at_home:
+            visit_home(searches[i], kind, points)
+    for i in range(count):
+        backtrack(searches[i], kind, points)
+    for i in range(count):
+        visit_pending(searches[i], kind, points)

@@ -1,0 +1,157 @@
+# The refine step: the one definition of each distance, in float64, summed in column order.
+
+cdef enum:
+    INTERLEAVED = 4  # rows refined together, since each sum is one chain of dependent additions
+    LARGEST_PRODUCT_POWER = 16
+
+cdef double SMALLEST_SAFE_SUM = 1e-280  # below it, terms that underflowed could matter
+
+
+cdef inline double weighted_separation(const Space* space, const double* query, intp spot, intp axis) noexcept nogil:
+    cdef double difference = value_at(&space.points, spot, axis) - query[axis]
+    return space.metric.roots[axis] * separation(space.metric, difference, axis)
+
+
+cdef inline double raised(double base, double p) noexcept nogil:
+    cdef double product = base
+    cdef int _
+    if p > LARGEST_PRODUCT_POWER or p != <int>p:
+        return pow(base, p)
+    for _ in range(1, <int>p):
+        product *= base
+    return product
+
+
+cdef double rescaled_distance(const Space* space, const double* query, intp spot) noexcept nogil:
+    """The norm, with the largest term factored out so that no power overflows or underflows."""
+    cdef double largest = 0, total = 0, term
+    cdef int exponent
+    cdef intp j
+    for j in range(space.points.d):
+        largest = max(largest, weighted_separation(space, query, spot, j))
+    if largest == 0 or largest == INFINITY:
+        return largest
+    if space.metric.norm == EUCLIDEAN:
+        frexp(largest, &exponent)  # a power of two scales without rounding, so equal sums still tie
+        for j in range(space.points.d):
+            term = ldexp(weighted_separation(space, query, spot, j), -exponent)
+            total += term * term
+        return ldexp(sqrt(total), exponent)
+    for j in range(space.points.d):
+        total += raised(weighted_separation(space, query, spot, j) / largest, space.metric.p)
+    return largest * pow(total, 1 / space.metric.p)
+
+
+cdef inline void sum_rows(
+    const Space* space, const coord* points, Norm norm, bint is_bare, intp d, const double* query,
+    const int32_t* spots, int count, double* sums,
+) noexcept nogil:
+    cdef const coord* rows[INTERLEAVED]
+    cdef double totals[INTERLEAVED]
+    cdef double term, weighted
+    cdef intp i, j
+    for i in range(count):
+        rows[i], totals[i] = points + spots[i] * space.points.row_step, 0
+    for j in range(d):
+        for i in range(count):
+            term = rows[i][j * space.points.column_step] - query[j]
+            if not is_bare:
+                term = separation(space.metric, term, j)
+            weighted = term if is_bare else space.metric.weights[j] * term
+            if norm == EUCLIDEAN:
+                totals[i] += weighted * term
+            elif norm == MANHATTAN:
+                totals[i] += fabs(weighted)
+            else:
+                totals[i] = max(totals[i], fabs(term))
+    for i in range(count):
+        sums[i] = totals[i]
+
+
+cdef inline void sum_all(
+    const Space* space, const coord* points, Norm norm, bint is_bare, intp d, const double* query,
+    const int32_t* spots, intp count, double* sums,
+) noexcept nogil:
+    cdef intp done = 0, i
+    while d > 3 and done + INTERLEAVED <= count:
+        sum_rows(space, points, norm, is_bare, d, query, spots + done, INTERLEAVED, sums + done)
+        done += INTERLEAVED
+    for i in range(done, count):
+        sum_rows(space, points, norm, is_bare, d, query, spots + i, 1, sums + i)
+
+
+cdef inline void sum_powers(
+    const Space* space, const coord* points, const double* query, const int32_t* spots, intp count, double* sums
+) noexcept nogil:
+    """Each call has constant arguments, so that it compiles to a loop of its own."""
+    cdef intp d = space.points.d
+    if space.metric.norm == MANHATTAN:
+        sum_all(space, points, MANHATTAN, False, d, query, spots, count, sums)
+    elif space.metric.norm == CHEBYSHEV:
+        sum_all(space, points, CHEBYSHEV, False, d, query, spots, count, sums)
+    elif not space.metric.is_bare:
+        sum_all(space, points, EUCLIDEAN, False, d, query, spots, count, sums)
+    elif d == 2:
+        sum_all(space, points, EUCLIDEAN, True, 2, query, spots, count, sums)
+    elif d == 3:
+        sum_all(space, points, EUCLIDEAN, True, 3, query, spots, count, sums)
+    else:
+        sum_all(space, points, EUCLIDEAN, True, d, query, spots, count, sums)
+
+
+cdef inline double angle(const Space* space, const double* query, intp spot, double chord) noexcept nogil:
+    cdef double total = 0, term
+    cdef intp j
+    for j in range(3):
+        term = value_at(&space.points, spot, j) + query[j]
+        total += term * term
+    return space.metric.sphere.radius * (2 * atan2(chord, sqrt(total)))
+
+
+cdef inline void take_roots(
+    const Space* space, const double* query, const int32_t* spots, intp count, double* sums
+) noexcept nogil:
+    cdef intp done = 0, i
+    cdef unsigned doubtful
+    cdef vd totals
+    while REGS <= 2 and count - done > 2 * REGS:
+        totals = vd_load(sums + done)
+        doubtful = ~(vd_less(vd_splat(SMALLEST_SAFE_SUM), totals) & vd_less(totals, vd_splat(INFINITY)))
+        doubtful &= first_lanes(count - done)
+        vd_store(sums + done, vd_sqrt(totals))
+        while doubtful:
+            sums[done + first_lane(doubtful)] = rescaled_distance(space, query, spots[done + first_lane(doubtful)])
+            doubtful &= doubtful - 1
+        done += LANES
+    for i in range(done, count):
+        if SMALLEST_SAFE_SUM < sums[i] < INFINITY:
+            sums[i] = sqrt(sums[i])
+        else:
+            sums[i] = rescaled_distance(space, query, spots[i])
+
+
+cdef inline void refine(
+    const Space* space, const double* query, const int32_t* spots, intp count, double* distances
+) noexcept nogil:
+    """The reported distance to each spot. `distances` has room for whole vectors."""
+    cdef intp i
+    if space.metric.norm == MINKOWSKI:
+        for i in range(count):
+            distances[i] = rescaled_distance(space, query, spots[i])
+        return
+    if space.points.is_double:
+        sum_powers(space, <double*>space.points.data, query, spots, count, distances)
+    else:
+        sum_powers(space, <float*>space.points.data, query, spots, count, distances)
+    if space.metric.report == COSINE:
+        for i in range(count):
+            distances[i] /= 2
+    elif space.metric.norm == EUCLIDEAN:
+        take_roots(space, query, spots, count, distances)
+        if space.metric.report == ANGLE:
+            for i in range(count):
+                distances[i] = angle(space, query, spots[i], distances[i])
+
+
+cdef inline int64_t refine_work(const Space* space, intp count) noexcept nogil:
+    return count * (space.points.d + 8) * (32 if space.metric.norm == MINKOWSKI else 2)

@@ -1,4 +1,6 @@
 # A batch of queries, the memory that running one needs, and the first and last step of each of its searches.
+#
+# Uses: space/metric, space/query, tree/nodes, search/search, batch/sinks, batch/codes
 
 cdef enum:
     QUERY_WORK = 1024  # what any search costs

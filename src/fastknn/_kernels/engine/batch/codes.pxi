@@ -1,5 +1,7 @@
 # Byte codes: a second, cheaper filter for the scan. bounds.pxi says why they drop no neighbour.
 # Outliers and distant queries are clipped, so they only make the test pass more rows.
+#
+# Uses: space/metric, space/bounds, space/points, space/keys
 
 cdef enum:
     QUAD = 4  # axes in one lane of codes

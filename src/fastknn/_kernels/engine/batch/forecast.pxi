@@ -3,6 +3,8 @@
 # A walk whose threshold stands still is much cheaper than one that must lower it. If k points lie within a guess they
 # are the k nearest; if not, the search starts over. So a guess is a typical k-th distance times a margin. Both are
 # logarithms, for which the bits of a double serve: adding OCTAVE to them doubles it.
+#
+# Uses: search/heap
 
 cdef enum:
     GUESSES = 2  # the second has twice the margin, and the third search has no guess

@@ -1,4 +1,6 @@
 # Queries run in the order of their home leaves, so that each finds its nodes and points in the cache.
+#
+# Uses: tree/nodes, tree/homes, batch/batch
 
 
 cdef struct Visit:

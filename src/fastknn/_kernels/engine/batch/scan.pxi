@@ -1,5 +1,7 @@
 # Running a batch by a scan. A group of queries passes over the points one panel at a time, while the panel's codes stay
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
+#
+# Uses: space/refine, search/search, search/drain, search/dispatch, batch/sinks, batch/codes, batch/tiles, batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024

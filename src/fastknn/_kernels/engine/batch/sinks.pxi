@@ -1,4 +1,6 @@
 # Where answers go. A sink with state of its own has a Sink as its first field, or points to it with `context`.
+#
+# Uses: search/search
 
 cdef struct Sink:
     void (*take)(Sink*, intp number, Answer answer, Meter*) noexcept nogil

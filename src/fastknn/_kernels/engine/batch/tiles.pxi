@@ -1,4 +1,6 @@
 # Testing tiles of codes against a few queries at a time, in registers.
+#
+# Uses: space/metric, space/bounds, search/search, batch/codes
 
 cdef enum:
     TILE_QUERIES = 4

@@ -1,4 +1,7 @@
 # Running a batch by walks.
+#
+# Uses: tree/nodes, tree/homes, search/search, search/drain, search/dispatch, batch/sinks, batch/batch, batch/ordering,
+#       batch/forecast
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64

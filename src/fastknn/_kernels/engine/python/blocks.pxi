@@ -1,4 +1,6 @@
 # A sink for answers of any length, which hands them to Python a block at a time.
+#
+# Uses: search/search, batch/sinks, python/arrays
 
 cdef enum:
     BLOCK_HITS = 1 << 16

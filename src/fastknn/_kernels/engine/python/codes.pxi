@@ -1,4 +1,6 @@
 # The owner of a Codebook.
+#
+# Uses: space/points, batch/codes, python/arrays, python/calling, python/index
 
 
 @cython.final
@@ -10,7 +12,7 @@ cdef class OwnedCodes:
     cdef list owners
     cdef readonly intp tile_count
 
-    def __cinit__(self, OwnedIndex source not None, const double[::1] centre, double half_width):
+    def __cinit__(self, OwnedIndex source not None, cnp.ndarray centre, double half_width):
         cdef const Space* space = &source.index.space
         cdef Codebook* book = &self.book
         cdef intp size = padded(space.points.d)
@@ -20,7 +22,7 @@ cdef class OwnedCodes:
         book.gains = book.centre + size
         book.tiles = <uint8_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * QUAD * book.quads)
         book.biases = <int32_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * sizeof(int32_t))
-        codebook_open(book, space, &centre[0], half_width)
+        codebook_open(book, space, <double*>data_of(centre), half_width)
 
     def fill(self, CancelFlag cancel, intp start, intp stop):
         """Encode a range of tiles, and return their largest residual."""

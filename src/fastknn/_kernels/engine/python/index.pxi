@@ -1,4 +1,6 @@
 # The owner of an Index, and the steps of building one.
+#
+# Uses: space/points, tree/nodes, tree/split, tree/link, tree/boxes, python/arrays, python/calling, python/metric
 
 LEAF_SIZE = LEAF_SPOTS
 RULES = {"auto": MIDPOINT, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
@@ -7,7 +9,7 @@ SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "
 
 @cython.final
 cdef class OwnedIndex:
-    """Call `fill`; for a tree, `grow`, `link` and `fit`; and then `finish`. Threads may share the steps with a range."""
+    """Call `fill`; for a tree, `grow`, `link` and `fit`; and then `finish`. Threads may share a step by ranges."""
 
     cdef Index index
     cdef OwnedMetric metric
@@ -15,12 +17,13 @@ cdef class OwnedIndex:
 
     def __cinit__(self, intp n, OwnedMetric metric not None, bint is_double, bint by_row):
         cdef Space* space = &self.index.space
-        cdef intp d = metric.metric.d, scale_bytes = padded(d) * (sizeof(double) + sizeof(float))
+        cdef intp d = metric.metric.d, scale_bytes = padded(d) * (3 * sizeof(double) + sizeof(float))
         cdef intp point_bytes = (d * column_step_for(n) + OVERREAD) * (4 << is_double)
         self.metric, self.owners = metric, []
         # One allocation, since NumPy asks for huge pages from 4 MiB up.
         space.scales = <double*>allocate(self.owners, scale_bytes + point_bytes + (n + OVERREAD) * sizeof(int32_t))
-        space.scales32 = <float*>(space.scales + padded(d))
+        self.index.lows, self.index.highs = space.scales + padded(d), space.scales + 2 * padded(d)
+        space.scales32 = <float*>(space.scales + 3 * padded(d))
         space.metric, space.points = &metric.metric, Matrix(<char*>space.scales + scale_bytes, is_double, n, d, 0, 0)
         space.rows = <int32_t*>(space.points.data + point_bytes)
         lay_out(space, by_row)
@@ -89,13 +92,14 @@ cdef class OwnedIndex:
         fit_leaves(&self.index, start, stop, &meter)
         end_call(&meter)
 
-    def finish(self, const int32_t[::1] numbers=None):
-        """The points' rows are their places in the input, or else the `numbers` at those places."""
+    def finish(self, cnp.ndarray numbers=None):
+        """The points' rows are their places in the input, or else the int32 `numbers` at those places."""
         cdef int32_t* rows = self.index.space.rows
+        cdef const int32_t* renumbered = <int32_t*>data_of(numbers)
         cdef intp spot
         if numbers is not None:
             for spot in range(self.index.space.points.n):
-                rows[spot] = numbers[rows[spot]]
+                rows[spot] = renumbered[rows[spot]]
         finish_index(&self.index)
 
     def __len__(self):

@@ -1,4 +1,7 @@
 # Looking inside an index and a search, for plots and tests.
+#
+# Uses: space/bounds, space/refine, space/query, tree/nodes, search/search, search/dispatch, batch/batch, python/arrays,
+#       python/index, python/job
 
 
 def cuts_of(OwnedIndex source not None):
@@ -40,8 +43,8 @@ def spots_walked(Job job not None):
         free(trace.memory.data)
 
 
-def keys_and_thresholds(Job job not None):
-    """What the filter makes of the first query, in working coordinates, and each spot of a flat index.
+def keys_and_thresholds(Job job not None, cnp.ndarray working):
+    """What the filter makes of a query in working coordinates, and each spot of a job's first index.
 
     The columns are the distance, the key, and the results of the three functions of bounds.pxi for these.
     """
@@ -55,7 +58,9 @@ def keys_and_thresholds(Job job not None):
     cdef Search* search = open_searches(&workspace, &job.batch, 1)
     if search == NULL:
         raise MemoryError
-    aim(&job.batch, search, 0)
+    cdef Matrix point = matrix_of(working)
+    query_read(&search.query, &point, 0, point.d)
+    search.query.max_distance = INFINITY
     for spot in range(index.space.points.n):
         search_begin(search, INFINITY)
         search_enter(search, index)

@@ -1,4 +1,7 @@
 # One batch, as Python holds it.
+#
+# Uses: search/search, batch/sinks, batch/tiles, batch/batch, batch/run, python/arrays, python/calling, python/snapshot,
+#       python/blocks
 
 cdef enum:
     LARGEST_SPARE_WORKSPACE = 1 << 20  # bytes

@@ -1,4 +1,6 @@
 # The owner of a Metric.
+#
+# Uses: space/metric, space/embed, python/arrays, python/calling
 
 REPORTS = {"norm": NORM, "cosine": COSINE, "angle": ANGLE}
 NORMS = {1: MANHATTAN, 2: EUCLIDEAN, INFINITY: CHEBYSHEV}

@@ -2,6 +2,9 @@
 #
 # It is compiled because one Python frame is a third of the cost of a one-point call. Arguments that are ready to use,
 # and jobs that are too short for threads, need no Python; all else goes to methods that a subclass supplies.
+#
+# Uses: search/search, search/collectors/nearest, search/collectors/within, search/collectors/by_distance,
+#       search/collectors/by_row, search/collectors/count, python/arrays, python/calling, python/snapshot, python/job
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 
@@ -126,7 +129,8 @@ cdef class Searchable:
             job.use(self.current)
         cdef intp n = job.snapshot.n
         batch.goal.collector, batch.goal.k = collector, min(k + (Q is EVERY_ROW), n) if k else <intp>ANY_NUMBER
-        job.one_bound, batch.bounds = bounds if isinstance(bounds, float) or small_integer(bounds) else -1, &job.one_bound
+        job.one_bound = bounds if isinstance(bounds, float) or small_integer(bounds) else -1
+        batch.bounds = &job.one_bound
         if not job.one_bound >= 0:
             job.bounds = self.read_bounds(bounds, job.shape, "max_distance" if k else "r")
             if len(job.bounds):

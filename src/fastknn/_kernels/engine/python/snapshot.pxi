@@ -1,4 +1,6 @@
 # All that a search reads. It never changes, so a call that holds one is safe from whatever replaces it.
+#
+# Uses: batch/batch, python/metric
 
 cdef enum:
     MOST_SEGMENTS = 8

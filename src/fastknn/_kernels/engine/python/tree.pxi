@@ -1,4 +1,6 @@
 # The compiled part of KDTree.
+#
+# Uses: python/searchable
 
 import math
 

@@ -1,8 +1,11 @@
 # The two ways to gather candidates, each led to the copy that was compiled for the index's form and type.
+#
+# Uses: space/metric, space/keys, search/search, search/filter, search/walk
 
 cdef inline intp axes_to_unroll(const Search* search) noexcept nogil:
-    """The unrolled forms look no row up."""
-    return search.index.unrolled_axes if search.goal.hidden == NULL and search.goal.trace == NULL else 0
+    """The unrolled forms wrap nothing, and look no row up."""
+    cdef bint is_simple = search.goal.hidden == NULL and search.goal.trace == NULL and not search.query.wraps
+    return search.index.unrolled_axes if is_simple else 0
 
 
 cdef inline void walk_tree_in(Search** searches, intp count, const coord* points) noexcept nogil:
@@ -25,10 +28,16 @@ cdef inline void walk_tree_in(Search** searches, intp count, const coord* points
 cdef void walk_tree(Search** searches, intp count) noexcept nogil:
     """The searches have entered the same index, and know their homes in it."""
     cdef const Matrix* points = &searches[0].index.space.points
-    if points.is_double:
-        walk_tree_in(searches, count, <const double*>points.data)
-    else:
-        walk_tree_in(searches, count, <const float*>points.data)
+    cdef intp alike
+    while count:
+        alike = 1 if searches[0].index.space.metric.periods != NULL else count
+        while alike < count and searches[alike].query.wraps == searches[0].query.wraps:
+            alike += 1
+        if points.is_double:
+            walk_tree_in(searches, alike, <const double*>points.data)
+        else:
+            walk_tree_in(searches, alike, <const float*>points.data)
+        searches, count = searches + alike, count - alike
 
 
 cdef inline void filter_blocks_in(

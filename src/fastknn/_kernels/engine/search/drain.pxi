@@ -1,4 +1,6 @@
 # From candidates to a result: choose, refine, accept.
+#
+# Uses: space/refine, search/search
 
 cdef enum:
     SLICE_VALUES = 1 << 18  # coordinates refined between two charges to the meter

@@ -1,4 +1,6 @@
 # The filter: of some spots, add to the candidates those whose keys pass the threshold.
+#
+# Uses: space/bounds, space/points, space/keys, search/candidates, search/search
 
 cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noexcept nogil:
     cdef unsigned rest = mask

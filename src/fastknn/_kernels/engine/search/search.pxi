@@ -5,6 +5,8 @@
 #       search_begin                  for each query
 #         search_enter                for each index; then a walk or a scan, and `drain`
 #       collector.finish
+#
+# Uses: space/bounds, space/points, space/query, tree/nodes, search/candidates, search/heap
 
 cdef struct Search
 
@@ -110,17 +112,32 @@ cdef inline int32_t threshold_past(const Search* search, int32_t key) noexcept n
     return threshold_for_key(&search.index.space.bounds, search.thresholds.slack, key)
 
 
+cdef bint reaches_across(const Search* search) noexcept nogil:
+    """Most searches in a periodic box stay clear of its walls, and can then be filtered as if it were open."""
+    cdef const Index* index = search.index
+    cdef const double* point = search.query.point
+    cdef double clearance = INFINITY, farthest
+    cdef intp j
+    for j in range(index.space.points.d):
+        farthest = min(max(index.highs[j] - point[j], point[j] - index.lows[j]), DBL_MAX)
+        clearance = min(clearance, (index.space.metric.periods[j] - farthest) * index.space.scales[j])
+    return not is_beyond(index.space.bounds.squares, clearance, search.thresholds.passing)
+
+
 cdef inline void search_enter(Search* search, const Index* index) noexcept nogil:
     """The caller must check the meter before it filters anything."""
     cdef const Space* space = &index.space
-    cdef const Query* query = &search.query
+    cdef Query* query = &search.query
     search.index = index
-    search.thresholds = Thresholds(slack=space.bounds.slack, passing=OPEN, certain=CLOSED, follows_least=False, least=OPEN)
+    search.thresholds = Thresholds(
+        slack=space.bounds.slack, passing=OPEN, certain=CLOSED, follows_least=False, least=OPEN
+    )
     if not space.points.is_double and space.points.d == 3:  # a constant unrolls the loops
-        search.thresholds.slack += narrow_query(query.point, space.scales, 3, query.point32)
+        search.thresholds.slack += query_narrow(query, space.scales, 3)
     elif not space.points.is_double:
-        search.thresholds.slack += narrow_query(query.point, space.scales, space.points.d, query.point32)
+        search.thresholds.slack += query_narrow(query, space.scales, space.points.d)
     lower_to_bound(search)
+    query.wraps = space.metric.periods != NULL and reaches_across(search)
     search.candidates.count = search.walk.pending = 0
     search.goal.collector.start(search)
 

@@ -1,4 +1,6 @@
 # Sorting the candidates by key: a vector quicksort, which ends in ranking short runs.
+#
+# Uses: search/candidates
 
 cdef enum:
     RANK_VECTORS = 3

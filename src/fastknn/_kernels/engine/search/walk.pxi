@@ -1,5 +1,7 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
+#
+# Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search, search/filter
 
 cdef enum:
     UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
@@ -125,15 +127,13 @@ cdef inline bint stays_inside(const Search* search, form* kind, intp number) noe
     cdef const Space* space = &search.index.space
     cdef const double* cell = search.index.tree.cells + number * 2 * axes_of(space, kind)
     cdef const double* point = search.query.point
-    cdef double clearance = INFINITY
+    cdef double clearance = min(point[0] - cell[0], cell[1] - point[0]) * space.scales[0]
     cdef intp j
-    if not is_unrolled(kind) and space.metric.periods != NULL:
+    if not is_unrolled(kind) and search.query.wraps:
         return False
-    for j in range(axes_of(space, kind)):
+    for j in range(1, axes_of(space, kind)):
         clearance = min(clearance, min(point[j] - cell[2 * j], cell[2 * j + 1] - point[j]) * space.scales[j])
-    if is_unrolled(kind) or form is Euclidean:
-        clearance *= fabs(clearance)
-    return clearance > bits_float(search.thresholds.passing)
+    return is_beyond(is_unrolled(kind) or form is Euclidean, clearance, search.thresholds.passing)
 
 
 cdef inline void backtrack(Search* search, form* kind, const coord* points) noexcept nogil:

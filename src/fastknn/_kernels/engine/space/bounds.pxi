@@ -12,8 +12,8 @@
 #         Other p take three rough logarithms, each off by 1.4e-4 and by 2e-5 of rounding, which is a factor of 1.1e-4
 #         each; two rough powers, at 3e-5 each; and 1.1e-5 for capping p. That is 4.1e-4 more than for p=1.
 #         Products of errors, and the float64 steps on both sides, add under 1% to all this for d < 2^16.
-# slack   A square below 2^-126 may vanish, and d of them make (2^-126 d)^(1/2). R has absolute errors of its own, listed
-#         in `absolute_error`. A query that is rounded to float32 moves F by at most the sum of its scaled roundings.
+# slack   A square below 2^-126 may vanish, and d of them make (2^-126 d)^(1/2). R has absolute errors of its own: see
+#         `absolute_error`. A query that is rounded to float32 moves F by at most the sum of its scaled roundings.
 # ceiling Near the top of either type's range, keys overflow and distances tie at inf, so no claim is made there.
 #
 # A box's key is that of its nearest point, by the same steps. Rounding keeps order, so the claim bounds all inside it.
@@ -22,6 +22,8 @@
 # Clipping moves no two points apart, and rounding moves a clipped point by its residual e. So in the codes' norm N,
 #
 #     |c(x) - c(q)| <= |x - q|_N / step + e_x + e_q,    and    |v|_N <= |v|_p * d^max(0, 1/N - 1/p).
+#
+# Uses: space/metric
 
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
@@ -83,17 +85,13 @@ cdef Bounds bounds_for(const Metric* metric, double unit) noexcept nogil:
     return bounds
 
 
-cdef inline double narrow_query(const double* point, const double* scales, intp d, float* point32) noexcept nogil:
-    """Round a query to float32, and return the slack that this adds."""
+cdef double round_to_float32(const double* point, const double* scales, intp d, float* point32) noexcept nogil:
+    """Returns the slack that this adds."""
     cdef double rounding = 0
-    cdef int64_t changed = 0
     cdef intp j
     for j in range(d):
         point32[j] = <float>max(-LARGEST_FLOAT32_QUERY, min(point[j], LARGEST_FLOAT32_QUERY))
-        changed |= double_bits(point32[j]) ^ double_bits(point[j])
-    if changed:
-        for j in range(d):
-            rounding += fabs(point[j] - point32[j]) * scales[j]
+        rounding += fabs(point[j] - point32[j]) * scales[j]
     return SECOND_ORDER * rounding
 
 
@@ -112,11 +110,16 @@ cdef inline int32_t threshold_for_distance(const Bounds* bounds, double slack, d
 
 
 cdef inline int32_t threshold_for_key(const Bounds* bounds, double slack, int32_t key) noexcept nogil:
-    """No point that is as near as the one with this key has a larger key. That one has R <= (F + slack) / (1 - error)."""
+    """No point as near as the one with this key has a larger key. That one has R <= (F + slack) / (1 - error)."""
     if slack > SMALL_SLACK:
         return threshold_for_norm(bounds, slack, (norm_of_key(bounds, key) + slack) / (1 - bounds.error))
     key = max(key, bounds.least_key) + bounds.key_padding
     return key if key < bounds.ceiling_key else OPEN
+
+
+cdef inline bint is_beyond(bint squares, double scaled_gap, int32_t threshold) noexcept nogil:
+    """Whether a point is unwanted if it is this far on one axis. A threshold is at least the R of all wanted points."""
+    return (scaled_gap * fabs(scaled_gap) if squares else scaled_gap) > bits_float(threshold)
 
 
 cdef inline int32_t certain_for_distance(const Bounds* bounds, double slack, double distance) noexcept nogil:
@@ -131,7 +134,8 @@ cdef inline int32_t certain_for_distance(const Bounds* bounds, double slack, dou
 
 cdef inline double code_residual(Norm norm, double measured, intp d) noexcept nogil:
     """A bound on e, from its norm as measured in float32."""
-    return measured * (1 + d * ROUNDING) + CODE_ROUNDING * (sqrt(d) if norm == EUCLIDEAN else d if norm == MANHATTAN else 1)
+    cdef double norm_of_ones = sqrt(d) if norm == EUCLIDEAN else d if norm == MANHATTAN else 1
+    return measured * (1 + d * ROUNDING) + CODE_ROUNDING * norm_of_ones
 
 
 cdef inline double steps_per_norm(const Bounds* bounds, Norm code_norm, double step) noexcept nogil:

@@ -1,5 +1,7 @@
 # From a point as it was given to its working coordinates. They come from the C library, one point at a time, so that
 # they do not depend on the batch that it is in.
+#
+# Uses: space/metric
 
 
 cdef inline double east_of_greenwich(double degrees) noexcept nogil:

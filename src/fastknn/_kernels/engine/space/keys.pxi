@@ -1,6 +1,8 @@
 # The float32 keys of sixteen points, or of sixteen boxes, at a time.
 # Differences are taken in the stored precision and only then scaled and narrowed, so their error is relative,
 # however far the data lies from the origin.
+#
+# Uses: space/metric, space/points, space/query
 
 # Whatever takes a `form` is compiled once for each of these. Only the type matters: it is passed as a null pointer.
 ctypedef struct Plane:  # p=2 in two dimensions, unrolled
@@ -94,7 +96,7 @@ cdef inline vf scaled_gaps(
     else:
         point, scale = query.point, space.scales
     if coord is double:
-        if not is_unrolled(kind) and space.metric.periods != NULL:
+        if not is_unrolled(kind) and query.wraps:
             return periodic_gaps(values, point + axis, space.metric.periods + axis, scale + axis, shape)
     return open_gaps(values, point + axis, scale + axis, shape)
 
@@ -171,7 +173,7 @@ cdef inline vi keys_of(
 
 cdef inline intp unrolled_axes(const Space* space) noexcept nogil:
     """2 or 3 if Plane or Volume can read this space, and otherwise 0."""
-    cdef bint fits = space.metric.norm == EUCLIDEAN and space.metric.periods == NULL and not space.by_row
+    cdef bint fits = space.metric.norm == EUCLIDEAN and not space.by_row
     return space.points.d if fits and 2 <= space.points.d <= 3 else 0
 
 

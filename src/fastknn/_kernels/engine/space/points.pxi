@@ -1,4 +1,6 @@
 # The stored points. A "spot" is a position among them, and a "row" is the number that the caller knows a point by.
+#
+# Uses: space/metric, space/bounds
 
 cdef enum:
     TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range

@@ -1,8 +1,12 @@
 # One query, in the forms that the filter and the refine step read.
+#
+# Uses: space/bounds
 
 cdef struct Query:
     double* point  # in working coordinates, padded with zeros to whole vectors
     float* point32  # the same, for an index of float32
+    bint is_float32  # whether that is exact
+    bint wraps  # whether a wanted point of the present index could be nearest across a periodic wall
     int64_t* coordinates  # scratch for the descent
     intp number  # of its result
     intp own_row  # if it is a stored point, else -1
@@ -29,4 +33,15 @@ cdef inline bint query_read(Query* query, const Matrix* points, intp row, intp d
     for j in range(d):
         query.point[j] = value_at(points, row, j)
         largest_bits = max(largest_bits, double_bits(fabs(query.point[j])))
+    query.is_float32 = not points.is_double and largest_bits <= double_bits(LARGEST_FLOAT32_QUERY)
     return largest_bits < double_bits(INFINITY)
+
+
+cdef inline double query_narrow(Query* query, const double* scales, intp d) noexcept nogil:
+    """Fill in `point32`, and return the slack that this adds."""
+    cdef intp j
+    if not query.is_float32:
+        return round_to_float32(query.point, scales, d, query.point32)
+    for j in range(d):
+        query.point32[j] = <float>query.point[j]
+    return 0

@@ -1,4 +1,6 @@
 # The refine step: the one definition of each distance, in float64, summed in column order.
+#
+# Uses: space/metric, space/points
 
 cdef enum:
     INTERLEAVED = 4  # rows refined together, since each sum is one chain of dependent additions

@@ -1,4 +1,6 @@
 # The tight box of each child of each node.
+#
+# Uses: space/points, space/keys, tree/nodes, tree/split
 
 cdef enum:
     FEWEST_COPIES = 8  # a shorter leaf is filtered like any other
@@ -36,27 +38,33 @@ cdef void fit_leaves(const Index* index, intp start, intp stop, Meter* meter) no
             return
 
 
-cdef void fit_branches(const Tree* tree, intp d, coord* boxes) noexcept nogil:
-    """Give each node, in its parent, the box of its children."""
+cdef void fit_branches(Index* index, coord* boxes) noexcept nogil:
+    """Give each node the box of its children: in its parent or, for the root, in the index."""
+    cdef intp d = index.space.points.d, number, j
     cdef coord* inner
     cdef coord* outer
-    cdef coord unused
+    cdef coord low, high, unused
     cdef const Node* node
-    cdef intp number, j
-    for number in range(tree.node_count - 1):
-        node = tree.nodes + number
+    for j in range(d):
+        index.lows[j], index.highs[j] = -INFINITY, INFINITY
+    for number in range(index.tree.node_count):
+        node = index.tree.nodes + number
         for j in range(d):
             inner = boxes + (number * d + j) * 2 * LANES
-            outer = boxes + (node_of(node.slot) * d + j) * 2 * LANES + lane_of(node.slot)
-            extent(inner, lane_count(node.live), outer, &unused)
-            extent(inner + LANES, lane_count(node.live), &unused, outer + LANES)
+            extent(inner, lane_count(node.live), &low, &unused)
+            extent(inner + LANES, lane_count(node.live), &unused, &high)
+            if node.slot == NO_NODE:
+                index.lows[j], index.highs[j] = low, high
+            else:
+                outer = boxes + (node_of(node.slot) * d + j) * 2 * LANES + lane_of(node.slot)
+                outer[0], outer[LANES] = low, high
 
 
 cdef void finish_index(Index* index) noexcept nogil:
     """The last step of a build, once the points are in and the leaves are fitted."""
     if index.space.points.is_double:
-        fit_branches(&index.tree, index.space.points.d, <double*>index.tree.boxes)
+        fit_branches(index, <double*>index.tree.boxes)
     else:
-        fit_branches(&index.tree, index.space.points.d, <float*>index.tree.boxes)
+        fit_branches(index, <float*>index.tree.boxes)
     calibrate(&index.space)
     index.unrolled_axes = unrolled_axes(&index.space)

@@ -1,4 +1,6 @@
 # The descent along the cuts to the leaf that a query falls in: its home.
+#
+# Uses: space/query, tree/nodes
 
 
 cdef inline uint32_t shared_cut(const Tree* tree, const int64_t* coordinates) noexcept nogil:

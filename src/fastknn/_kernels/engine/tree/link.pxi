@@ -1,4 +1,6 @@
 # From the list of splits to the cuts and the wide nodes.
+#
+# Uses: tree/nodes, tree/split
 
 cdef enum:
     SMALLEST_NODE = 4  # fewer children than this join their siblings' parent instead

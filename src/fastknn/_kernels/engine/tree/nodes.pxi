@@ -3,6 +3,8 @@
 # The binary cuts lead a query to its home leaf. For backtracking they are grouped into wide nodes of up to sixteen
 # children, whose tight boxes are tested in one vector operation.
 # A "slot" names a child: node * LANES + lane. Nodes are numbered children first, so the root is the last.
+#
+# Uses: space/points, space/keys
 
 cdef enum:
     NO_NODE = -1
@@ -38,6 +40,8 @@ cdef struct Tree:
 cdef struct Index:
     Space space
     Tree tree
+    double* lows  # the box of all points; without a tree, all of space
+    double* highs
     intp unrolled_axes  # chooses the filter
 
 

@@ -1,5 +1,7 @@
 # Construction: cut a range of points in two, moving the coordinates themselves, column by column.
 # Partitions are stable, so identical points stay together in row order; they end as one leaf of any size.
+#
+# Uses: space/points
 
 cdef enum Rule:
     MIDPOINT

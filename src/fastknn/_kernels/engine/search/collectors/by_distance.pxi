@@ -1,4 +1,6 @@
 # Every row within the bound, by (distance, row): the nearest, with no limit on k. One sort needs all the candidates.
+#
+# Uses: search/candidates, search/search, search/collectors/nearest, search/collectors/within
 
 cdef void keep_all(Search* search) noexcept nogil:
     if candidates_reserve(&search.candidates, 2 * search.candidates.limit, search.meter):

@@ -1,4 +1,6 @@
 # Every row within the bound, ascending in each index. A stored point gets only the rows after its own, as pairs need.
+#
+# Uses: search/candidates, search/sort, search/search, search/collectors/within, search/collectors/by_distance
 
 cdef void by_row_choose(Search* search) noexcept nogil:
     cdef Candidates* buffer = &search.candidates

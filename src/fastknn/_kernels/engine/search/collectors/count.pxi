@@ -1,4 +1,6 @@
 # How many rows are within the bound. Only those too close to it for their keys to tell are refined.
+#
+# Uses: space/bounds, tree/nodes, search/candidates, search/search, search/drain, search/collectors/within
 
 cdef void count_start(Search* search) noexcept nogil:
     within_start(search)

@@ -1,4 +1,6 @@
 # The k nearest. The threshold falls with the k-th key, so that only about k candidates are ever refined.
+#
+# Uses: space/bounds, search/candidates, search/sort, search/heap, search/search, search/drain
 
 cdef enum:
     SPARE_CANDIDATES = 2 * LANES

@@ -1,4 +1,6 @@
 # Every row within the bound, in the order met. The threshold stands still, so the walk needs no order.
+#
+# Uses: search/candidates, search/heap, search/search, search/drain
 
 cdef enum:
     RANGE_BATCH = 1024  # candidates that are gathered before they are refined

@@ -51,6 +51,39 @@ SHAPES = {
 }
 
 
+def fill_value(rng, points, n):
+    value = rng.choice([-9999, 9.96921e36, -3.4e38, 1e300])
+    points[rng.random(len(points)) < rng.choice([0.03, 0.3]), rng.integers(points.shape[1])] = value
+
+
+def heavy_tail(rng, points, n):
+    points[:, 0] = (rng.random(len(points)) < 0.08) * rng.lognormal(8, 1, len(points))
+
+
+def zero_rows(rng, points, n):
+    points[rng.random(len(points)) < 0.3] = 0
+
+
+def other_units(rng, points, n):
+    points[n:] = points[n:] * 10.0 ** rng.integers(6) + 10.0 ** rng.integers(18)
+
+
+def off_a_plane(rng, points, n):
+    points[:n, -1], points[n:, -1] = 0, 10.0 ** rng.integers(10)
+
+
+def between_planes(rng, points, n):
+    points[:n, -1], points[n:, -1] = rng.choice([-1, 1], n) * 10.0 ** rng.integers(10), 0
+
+
+def near_copies(rng, points, n):
+    points[n:] = points[rng.integers(n, size=len(points) - n)] * rng.normal(1, 1e-6, points[n:].shape)
+
+
+# Each spoils, in place, an array of n points and then some queries.
+FLAWS = [fill_value, heavy_tail, zero_rows, other_units, off_a_plane, between_planes, near_copies]
+
+
 @np.errstate(all="ignore")
 def draw(rng, metric, dtype, shape=None):
     """Points, queries and build options."""
@@ -61,6 +94,8 @@ def draw(rng, metric, dtype, shape=None):
     if n * m * d > (20_000 if options.get("p", 2) not in (1, 2, np.inf) else 400_000):
         m = min(m, 7)
     points = SHAPES[shape or rng.choice(list(SHAPES))](rng, (n + m, d)).astype(np.float64)
+    for flaw in rng.choice(FLAWS, rng.choice([0, 0, 1, 1, 2, 3])):
+        flaw(rng, points, n)
     largest = np.finfo(dtype).max
     if rng.random() < 0.25:
         points = (
@@ -87,7 +122,7 @@ def draw(rng, metric, dtype, shape=None):
     if not on_sphere and rng.random() < 0.25:
         options["boxsize"] = np.minimum(rng.choice([0, 0.5, 1, 1, 3], d) * (float(np.abs(X).max()) or 1), 1e307)
     options["algorithm"] = str(rng.choice(["auto", "kd_tree", "brute"]))
-    options["split"] = str(rng.choice(["auto", "midpoint", "variance", "cycle"]))
+    options["split"] = str(rng.choice(["auto", "auto", "midpoint", "variance", "cycle"]))
     options["leaf_size"] = [None, None, 1, 5, 200][rng.integers(5)]
     return X, Q, options
 

@@ -56,8 +56,9 @@ def test_gaps_that_are_rounded(weighted, p, dtype, rng):
 @pytest.mark.parametrize("p", [1.01, 1.5, 3, 11.5, 2e6])
 @pytest.mark.parametrize("d", [2, 8, 40])
 def test_rough_powers(d, p, rng):
-    X = rng.uniform(0.3, 1, (5 * ROWS, d))
-    X /= X.max(axis=1, keepdims=True)
+    """The errors of equal gaps do not average out."""
+    X = rng.uniform(0.3, 1, (10 * ROWS, 1)).repeat(d, axis=1)
+    X[:, 0] = 1
     X = rng.uniform(1, 2, (len(X), 1)) * X / (X**p).sum(axis=1, keepdims=True) ** (1 / p)
     assert_bounds_hold(X, np.zeros(d), p=p)
 
@@ -82,6 +83,16 @@ def test_distances_that_underflow_and_overflow(p, rng):
 def test_queries_that_float32_cannot_hold(offset, p, rng):
     X = (min(offset, 1e36) * near_one(rng, (ROWS, 3), 300)).astype(np.float32)
     assert_bounds_hold(X, offset * near_one(rng, 3, 300), p=p)
+
+
+@dtypes
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("height", [1e2, 1e5, 1e7, 1e13])
+@pytest.mark.parametrize("weights", [None, [0.3, 1.7, 0.9]], ids=str)
+def test_far_queries(weights, height, p, dtype, rng):
+    X = (rng.random((ROWS, 3)) * [1, 1, rng.choice([0, 1 / height])]).astype(dtype)
+    for q in [0.5, 0.5, height], [-height, 0.3 * height, 0.1]:
+        assert_bounds_hold(X, q, p=p, feature_weights=weights)
 
 
 @pytest.mark.parametrize("metric", ["haversine", "earth"])

@@ -30,7 +30,7 @@ def test_pieces_answer_as_the_whole(metric, scans, rng):
     for dtype in [np.float32, np.float64] * 6:
         X, Q, options = draw(rng, metric, dtype)
         whole, distances = table_of(fastknn.build(X, **options)), oracle.all_distances(X, Q, **options)
-        pieces = engine.Searchable(in_pieces(whole, rng), whole.d, engine.Plan(scans, 2**40, 2**62))
+        pieces = engine.Searchable(in_pieces(whole, rng), whole.d, engine.Plan(scans, 2**40, 2**62), {})
         k, radius = int(rng.choice([1, 3, 40])), float(np.median(distances[0]))
         hidden = rng.random(len(X)) < 0.3
         oracle.assert_same(pieces.nearest(Q, k, np.inf, None, 1, False), oracle.nearest(distances, k))

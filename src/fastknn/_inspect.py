@@ -29,7 +29,7 @@ class Cells(NamedTuple):
 
 
 def _cuts(table: Table) -> list[Cut]:
-    cuts, kept = [Cut(*cut) for cut in engine.cuts_of(table.with_tree().index)], table.metric.kept
+    cuts, kept = [Cut(*cut) for cut in engine.cuts_of(table.tree())], table.metric.kept
     return cuts if kept is None else [cut._replace(axis=kept[cut.axis]) for cut in cuts]
 
 
@@ -41,8 +41,8 @@ def cells(table: Table, view: Array) -> Cells:
     """The cuts and leaves within a box, each as its [lower, upper] corners."""
     if table.metric.on_sphere:
         raise ValueError(f"a tree with metric={table.metric.name!r} cuts unit vectors, so its cells cannot be drawn")
-    index = table.with_tree().index
-    found = Cells([], [], [], index.rows[np.sort(engine.leaf_starts(index))])
+    index = table.tree()
+    found = Cells([], [], [], index.rows[[start for start, _ in engine.leaves_of(index)]])
 
     def descend(cuts: Iterator[Cut], cell: Array, is_cut: bool) -> None:
         if not is_cut:
@@ -65,9 +65,9 @@ def cells(table: Table, view: Array) -> Cells:
 
 
 def trace(table: Table, q: Any, k: int) -> Trace:
-    table, k = table.with_tree(), as_integer(k, "k")
+    index, k = table.tree(), as_integer(k, "k")
     queries, shape = table.read_queries(q)
     if len(queries) != 1:
         raise ValueError(f"q must be one point, not of shape {(*shape, table.d)}")
     spots = engine.spots_walked(table.job(queries[0], "nearest", min(k, table.n)))
-    return Trace(table.index.rows[spots].astype(np.intp), *table.nearest(queries[0], k, np.inf, None, 1, False))
+    return Trace(index.rows[spots].astype(np.intp), *table.nearest(queries[0], k, np.inf, None, 1, False))

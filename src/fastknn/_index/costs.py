@@ -1,4 +1,4 @@
-"""Every constant behind a choice of tree or scan, of layout, or of threads. None of them can change an answer.
+"""Every constant behind a choice of tree or scan, of layout, or of how many threads. None can change an answer.
 
 Times are seconds on one core of a Zen 5, and matter only in ratios and to size a team of threads. The source of each is
 a class of benchmarks/suite.py, or "grid" for `python -m benchmarks.auto_choice`.
@@ -13,10 +13,27 @@ ALWAYS_BUILT_COLUMNS = 8  # grid: a tree wins for most data
 ALWAYS_BUILT_VALUES = 1 << 17  # grid: it builds in less time than a trial takes
 WIDEST_BY_COLUMN = 32  # WideShapes: wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8  # WideShapes: a scan reads single survivors, which fill half a vector from here on
+NARROWEST_GATHERED = 13  # Libraries.time_build: from here on, moving every column costs more than gathering one
+PIECES_PER_THREAD = 3  # Threads: evens out a build
+
+# Trying a tree on a sample.
+TRIAL_SHARE = 0.5  # Flaws: scans must cost this share of a tree; on flawed data they cost more than is estimated
 SAMPLE_SHARE = 16  # grid: a wide tree is first tried on one row in this many,
 SMALLEST_SAMPLE = 300  # and on no fewer rows,
 SAMPLE_LEAF_SIZE = 16  # in small leaves, so that it is about as deep as the whole
 MOST_SAMPLE_VISITED = 0.35  # grid: a sample tree that visits a larger share of its rows never led to a winning one
+NEAR_COPY_PROBES = 128  # Flaws, near copies: about eight have their row in the sample
+NEAR_COPY_ROWS = 400  # the work, in rows, of a walk that goes straight to its answer
+LEAST_NEAR_COPY_SHARE = 0.3  # of the queries
+
+# Patches of codes. The source is Flaws.
+SMALLEST_PATCH = 128  # rows; also what a patch costs a query, in rows of codes
+SMALLEST_SAMPLE_PATCH = 32
+PAIRS_IN_SMALLEST_PATCH = 4
+BLIND_CUBE_GAPS = 64  # codes pass most rows once their cube is this many mean gaps between neighbours wide
+BLIND_ROW_COST = 4  # a row of a float tile, in rows of codes
+HARMLESS_BLINDNESS = 0.03  # bell curves have 0.01
+PATCH_SAVING = 0.8  # a cut must bring the cost down to this share, which sampling noise does not
 
 # Building, per stored coordinate.
 COPY_SECONDS = 1e-9  # Libraries.time_build at d=128
@@ -38,13 +55,16 @@ SURVIVOR_COLUMNS = 60  # and as much again for so many columns
 CACHED_VALUES = 1 << 19  # grid: in a larger index, these two wait for memory
 UNCACHED_WALK_FACTOR, UNCACHED_SURVIVOR_FACTOR = 1.5, 2
 HIT_SECONDS = 3e-9  # Ranges: moving one hit to its place in the result
-MASKED_ROWS_PER_GATHER = 2  # Exclusion: indexing the visible rows costs about two passes over the hidden ones
+MASK_SECONDS = 2e-9  # Flaws, masks: finding the visible spots, per row
+QUERY_SECONDS = 1e-7  # Libraries: what any walk costs
 
-# Probing a batch with sample walks. Grid: each keeps the probes under 5% of a job.
+# Probing a job with sample walks. Grid: each keeps the probes under 5% of the work.
 PROBES = 8
-SMALLEST_PROBED_BATCH = 32
-LARGE_BATCH = 512
+MOST_PROBES = 32
 QUERIES_PER_PROBE = 64
+REMEMBERED_QUERIES = 3  # the weight of earlier jobs of a kind
+MOST_UNPLANNED_QUERIES = 31
+MOST_PLAN_USES = 255
 
 # Running a batch.
 LONGEST_RANGE = 1 << 20  # queries that one thread sorts; bounds its memory
@@ -57,7 +77,12 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 
 def low_dimensional_walk_seconds(n: int, d: int, k: int) -> float:
     """Libraries: 0.1 µs, 15 ns a neighbour, and 1.4 times that for each column past the third."""
-    return min((1e-7 + 1.5e-8 * (k or 32)) * 1.4 ** min(d - 3, 30), n * d * 1e-8)
+    return min((QUERY_SECONDS + 1.5e-8 * (k or 32)) * 1.4 ** min(d - 3, 30), n * d * 1e-8)
+
+
+def build_seconds(n: int, d: int) -> float:
+    """Libraries.time_build: a copy, and then each level moves the columns or gathers one."""
+    return n * (d * COPY_SECONDS + n.bit_length() * min(d, NARROWEST_GATHERED) * 2e-10)
 
 
 def seconds_per_walk_work(n: int, d: int) -> float:

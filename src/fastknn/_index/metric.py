@@ -74,10 +74,10 @@ class Metric:
             self._set_weights(_per_column(feature_weights, "feature_weights", d, columns))
         if boxsize is not None:
             self._set_box(_per_column(boxsize, "boxsize", d, columns, allows_scalar=True))
-        self.keeps_coordinates = not self.on_sphere and self.kept is None and self.periods is None
         self.d = 3 if self.sphere else d if self.kept is None else len(self.kept)
         report = "angle" if self.sphere else "cosine" if self.on_sphere else "norm"
         self.compiled = engine.OwnedMetric(self.d, self.p, report, self.kept, self.weights, self.periods, self.sphere)
+        self.keeps_coordinates = self.compiled.keeps_coordinates
 
     def _set_power(self, p: Any) -> None:
         if not isinstance(p, Real):
@@ -130,4 +130,5 @@ class Metric:
         working = np.empty((len(points), self.d))
         team = Team(points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS), workers)
         team.run_ranges(partial(self.compiled.embed, points, working), len(points))
-        return working if self.on_sphere or self.periods is not None else working.astype(points.dtype, copy=False)
+        only_drops_columns = self.kept is not None and self.periods is None
+        return working.astype(points.dtype, copy=False) if only_drops_columns else working

@@ -1,5 +1,6 @@
 """The choice of how to run each job: tree or scan, with or without codes, on how many threads."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,101 +13,155 @@ from . import costs
 from .build import Layout, build_flat, build_tree
 from .codes import can_code, make_codes
 from .metric import Metric
+from .trial import tree_pays
 
 QUICK_WALK = engine.Plan(False, costs.LIGHT_NEIGHBOURS, costs.LIGHT_WORK)
 NO_BUDGET = 1 << 62
 
-
-def _own_rows_job(snapshot: engine.Snapshot, k: int) -> engine.Job:
-    return engine.Searchable(snapshot, 0, None).job(engine.OWN_ROWS, "nearest", k)
+Part = tuple[engine.OwnedIndex, engine.OwnedCodes | None]
 
 
-def _tree_may_pay(points: Array, metric: Metric, workers: int | None) -> bool:
-    """Whether a tree of a sample prunes well. The whole tree visits a smaller share of its rows, but not fewer."""
-    n, d = points.shape
-    if d <= costs.ALWAYS_BUILT_COLUMNS or points.size <= costs.ALWAYS_BUILT_VALUES or metric.periods is not None:
-        return True
-    if n < 2 * costs.SMALLEST_SAMPLE:
-        return False
-    step = min(n // costs.SMALLEST_SAMPLE, costs.SAMPLE_SHARE)
-    sample = build_tree(points[::step], metric, Layout(leaf_size=costs.SAMPLE_LEAF_SIZE), workers)
-    limit = costs.MOST_SAMPLE_VISITED * d * len(sample)
-    job = _own_rows_job(engine.Snapshot(metric.compiled, len(sample), ((sample, None),)), 1)
-    return job.mean_walk_work(costs.PROBES, limit) < limit
+def walks_always_win(n: int, d: int) -> bool:
+    return d <= costs.ALWAYS_WALKED_COLUMNS or n * d <= costs.ALWAYS_WALKED_VALUES
 
 
 def build_index(
     points: Array, metric: Metric, layout: Layout, workers: int | None, rows: Array | None = None
 ) -> engine.OwnedIndex:
-    """Points are in working coordinates, and `rows` numbers them if their places do not."""
-    if layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and _tree_may_pay(points, metric, workers)):
+    """Points are in working coordinates, and `rows` numbers them if their places do not.
+
+    Where a tree may not pay, "auto" leaves it to the jobs to come.
+    """
+    is_cheap = metric.d <= costs.ALWAYS_BUILT_COLUMNS or points.size <= costs.ALWAYS_BUILT_VALUES
+    if layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and (is_cheap or metric.periods is not None)):
         return build_tree(points, metric, layout, workers, rows)
     return build_flat(points, metric, workers, rows)
 
 
-class Planner:
-    """Threads may share one. What it prepares lazily is published whole, and at worst prepared twice."""
+@dataclass
+class _Experience:
+    """Of one kind of job. One query says little about the next, so small jobs are judged by a running mean."""
 
-    def __init__(self, n: int, metric: Metric, layout: Layout) -> None:
-        self.n, self.d, self.metric, self.layout = n, metric.d, metric, layout
-        is_small = self.d <= costs.ALWAYS_WALKED_COLUMNS or n * self.d <= costs.ALWAYS_WALKED_VALUES
+    walk_seconds: float
+    uses: int = 0  # of its plan before it is reviewed; they double while the plan stands
+
+
+class Planner:
+    """An index, and what its jobs have led to: a tree, codes, and plans for short jobs.
+
+    Threads may share one. What it prepares is published whole, and at worst prepared twice.
+    """
+
+    def __init__(self, index: engine.OwnedIndex, n: int, metric: Metric, layout: Layout) -> None:
+        """The index may hold only some of the table's n rows."""
+        self.n, self.metric, self.layout = n, metric, layout
+        self.snapshot = engine.Snapshot(metric.compiled, n, ((index, None),))
+        self.plans: dict[int, engine.Plan] = {}
+        is_small = walks_always_win(len(index), metric.d)
         self.always_walks = layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and is_small)
         self.sole_plan = QUICK_WALK if self.always_walks and is_small else None
-        self._can_code = can_code(metric)
-        self._scans = 0
-        self._walk_work: dict[int, float] = {}
+        self._experience: dict[int, _Experience] = {}
+        self._scans = self._scans_at_trial = 0
+
+    def _publish(self, part: Part) -> None:
+        self.snapshot = engine.Snapshot(self.metric.compiled, self.n, (part,))
+
+    def add_tree(self, workers: int | None) -> None:
+        [(index, _)] = self.snapshot.parts
+        if not index.has_tree:
+            self._publish((build_tree(index.points, self.metric, self.layout, workers, index.rows), None))
+            self.plans.clear()
 
     def _scan_seconds(self, job: engine.Job) -> float:
-        if not self._can_code:
-            return self.n * self.d * costs.UNCODED_SCAN_SECONDS
-        return costs.coded_scan_seconds(self.n, self.d, job.k, len(job))
+        n, d = len(self.snapshot.parts[0][0]), self.metric.d
+        if not can_code(self.metric):
+            return n * d * costs.UNCODED_SCAN_SECONDS
+        return costs.coded_scan_seconds(n, d, job.k, len(job))
 
-    def _walk_seconds(self, job: engine.Job, scan_seconds: float) -> float:
-        """For one query of this job, from sample walks: of stored points, of its own queries, or of both."""
-        per_work = costs.seconds_per_walk_work(self.n, self.d)
-        if len(job) < costs.LARGE_BATCH:
-            k = 1 << (job.k or 16).bit_length() - 1
-            if k not in self._walk_work:
-                probes = costs.PROBES if self.n > 1000 else 2
-                self._walk_work[k] = _own_rows_job(job.snapshot, k).mean_walk_work(probes, 3 * scan_seconds / per_work)
-            # A walk that loses costs many scans, so a modest batch is sampled only to confirm one.
-            if len(job) < costs.SMALLEST_PROBED_BATCH or self._walk_work[k] * per_work > scan_seconds:
-                return self._walk_work[k] * per_work
-        probes = max(2, min(len(job) // costs.QUERIES_PER_PROBE, 4 * costs.PROBES))
-        return job.mean_walk_work(probes, 1.5 * scan_seconds / per_work) * per_work
+    def _consider_tree(self, job: engine.Job, workers: int | None) -> None:
+        """Once scans have cost, or are about to cost, as much as a tree; and again each time that they have doubled."""
+        [(index, _)] = self.snapshot.parts
+        scans = self._scans + len(job)
+        if index.has_tree or self.layout.algorithm == "brute" or scans < 2 * self._scans_at_trial:
+            return
+        if scans * self._scan_seconds(job) > costs.build_seconds(len(index), self.metric.d) * costs.TRIAL_SHARE:
+            self._scans_at_trial = scans
+            if tree_pays(job, index, self.metric, workers):
+                self.add_tree(workers)
 
-    def _choose(self, table: engine.Searchable, job: engine.Job, workers: int | None) -> tuple[bool, float]:
+    def _walk_seconds(self, job: engine.Job, most: float) -> float:
+        """For one query of this job, from walks of a few. One that loses can cost many scans, so it is cut short."""
+        per_work = costs.seconds_per_walk_work(len(self.snapshot.parts[0][0]), self.metric.d)
+        probes = min(len(job), max(2, len(job) // costs.QUERIES_PER_PROBE), costs.MOST_PROBES)
+        job.use(self.snapshot)
+        work = job.walk_work(probes, min(probes, 4) * most / per_work, probes * most / per_work)
+        return min(work.mean() * per_work, most)
+
+    def _choose(self, job: engine.Job, workers: int | None) -> tuple[bool, float]:
         """Whether to scan, and the seconds that each query is then likely to take."""
         if self.always_walks:
-            return False, costs.low_dimensional_walk_seconds(self.n, self.d, job.k)
-        [(index, codes)] = job.snapshot.parts
-        seconds = self._scan_seconds(job)
-        if index.has_tree and (walk_seconds := self._walk_seconds(job, seconds)) < seconds:
-            return False, walk_seconds + 1e-7
-        self._scans += len(job)
-        if codes is None and self._can_code and self._scans >= costs.SCANS_BEFORE_CODES:
-            codes = make_codes(index, self.metric, workers)
-            self._can_code = codes is not None
-            table.snapshot = engine.Snapshot(self.metric.compiled, self.n, ((index, codes),))
-            job.use(table.snapshot)
-        return True, seconds
+            return False, costs.low_dimensional_walk_seconds(self.n, self.metric.d, job.k)
+        self._consider_tree(job, workers)
+        [(index, codes)] = self.snapshot.parts
+        scan_seconds = self._scan_seconds(job)
+        walk_seconds = self._walk_seconds(job, 2 * scan_seconds) if index.has_tree else 2 * scan_seconds
+        past = self._experience.setdefault(job.kind, _Experience(walk_seconds))
+        weight = len(job) / (len(job) + costs.REMEMBERED_QUERIES)
+        past.walk_seconds += weight * (walk_seconds - past.walk_seconds)
+        if past.walk_seconds < scan_seconds:
+            return False, past.walk_seconds + costs.QUERY_SECONDS
+        self._scans += len(job) * (past.uses + 1)
+        if codes is None and can_code(self.metric) and self._scans >= costs.SCANS_BEFORE_CODES:
+            self._publish((index, make_codes(index, self.metric, workers)))
+        return True, scan_seconds
 
-    def _gather_visible(self, job: engine.Job, hidden: Array, workers: int | None) -> None:
-        [(index, _)] = job.snapshot.parts
-        spots = np.flatnonzero(~hidden[index.rows])
-        if len(spots):
-            visible = build_tree(index.points[spots], self.metric, self.layout, workers, index.rows[spots])
-        job.use_visible(engine.Snapshot(self.metric.compiled, self.n, ((visible, None),) if len(spots) else ()))
+    def _remember(self, job: engine.Job, scans: bool, seconds: float) -> None:
+        """Let the next short jobs of this kind run without planning."""
+        queries = max(1, min(int(2 * SECONDS_PER_THREAD / seconds), costs.MOST_UNPLANNED_QUERIES))
+        past = self._experience.setdefault(job.kind, _Experience(seconds))
+        old = self.plans.get(job.kind)
+        stands = old is not None and old.scans == scans and len(job) <= queries
+        past.uses = min(2 * past.uses + 1, costs.MOST_PLAN_USES) if stands else 0
+        budget = NO_BUDGET
+        if not scans and not self.always_walks:
+            budget = int(4 * queries * self._scan_seconds(job) / costs.WALK_SECONDS)
+        self.plans[job.kind] = engine.Plan(scans, queries * (job.k or 16), budget, past.uses)
 
-    def plan(self, table: engine.Searchable, job: engine.Job, workers: int | None) -> tuple[bool, float]:
-        """Prepare what a job needs. Returns whether it scans, and its likely duration."""
-        scans, seconds = self._choose(table, job, workers)
-        if not scans or job.snapshot.parts[0][1] is not None or not self._can_code:
-            queries = max(1, min(int(2 * SECONDS_PER_THREAD / seconds), costs.SMALLEST_PROBED_BATCH - 1))
-            table.plans[job.kind] = engine.Plan(scans, queries * (job.k or 16), NO_BUDGET)
-        hidden_rows = 0 if job.hidden is None or scans else np.count_nonzero(job.hidden)
-        if job.hidden is not None and len(job) * hidden_rows > costs.MASKED_ROWS_PER_GATHER * self.n:
-            self._gather_visible(job, job.hidden, workers)
+    def _mask_wastes(self, job: engine.Job, hidden: Array, scans: bool, seconds: float) -> bool:
+        """Whether passing over the hidden rows would cost more than indexing the others."""
+        hidden_share = int(np.count_nonzero(hidden)) / self.n
+        gather_seconds = self.n * costs.MASK_SECONDS + (1 - hidden_share) * costs.build_seconds(self.n, self.metric.d)
+        if scans:
+            return hidden_share * seconds * len(job) > gather_seconds
+        tolerated = seconds + gather_seconds / len(job)
+        return hidden_share > 0 and self._walk_seconds(job, 2 * tolerated) > tolerated
+
+    def _plan_visible(self, job: engine.Job, hidden: Array, workers: int | None) -> tuple[bool, float]:
+        [(index, _)] = self.snapshot.parts
+        spots = np.flatnonzero(~hidden.take(index.rows))
+        if not len(spots):
+            job.use_visible(engine.Snapshot(self.metric.compiled, self.n, ()))
+            return False, 0
+        visible = build_index(index.points[spots], self.metric, self.layout, workers, index.rows[spots])
+        planner = Planner(visible, self.n, self.metric, self.layout)
+        job.use_visible(planner.snapshot)
+        return planner.plan(job, workers)
+
+    def plan(self, job: engine.Job, workers: int | None) -> tuple[bool, float]:
+        """Prepare what a job needs, and point it there. Returns whether it scans, and its likely duration."""
+        hidden = job.hidden
+        if (
+            hidden is not None
+            and not self.always_walks
+            and self._mask_wastes(job, hidden, True, self._scan_seconds(job))
+        ):
+            return self._plan_visible(job, hidden, workers)
+        scans, seconds = self._choose(job, workers)
+        if hidden is not None and not scans and self._mask_wastes(job, hidden, False, seconds):
+            return self._plan_visible(job, hidden, workers)
+        if self.sole_plan is None:
+            self._remember(job, scans, seconds)
+        job.use(self.snapshot)
         return scans, seconds * len(job)
 
 

@@ -49,7 +49,9 @@ def _require_room(table: Table, counter: engine.Job, workers: int | None) -> Non
         with lock:
             # A stored point counts itself, and each pair is seen from both ends.
             total += int(
-                (counts[table.index.rows[start:stop]] - 1).sum() // 2 if is_pairs else counts[start:stop].sum()
+                (counts[counter.snapshot.parts[0][0].rows[start:stop]] - 1).sum() // 2
+                if is_pairs
+                else counts[start:stop].sum()
             )
         try:
             require_memory(total * BYTES_PER_HIT, f"a result of {total:,} or more hits")
@@ -60,19 +62,22 @@ def _require_room(table: Table, counter: engine.Job, workers: int | None) -> Non
 
 
 def _gather(
-    table: Table, job: engine.Job, counter: Callable[[], engine.Job], workers: int | None, progress: bool
+    table: Table, queries: Any, r: Any, exclude: Any, collector: str, workers: int | None, progress: bool
 ) -> list[Block]:
+    def run(job: engine.Job, sink: Callable[[Block], None]) -> None:
+        with progress_bar(progress, len(job)) as advance:
+            table.stream(job, sink, workers, advance)
+
+    job = table.job(queries, collector, 0, r, exclude)
     blocks = _SmallResult(len(job))
-    sink: Callable[[Block], None] = blocks.add
-    while True:
-        try:
-            with progress_bar(progress, len(job)) as advance:
-                table.stream(job, sink, workers, advance)
-            return blocks
-        except _Large:
-            blocks.clear()
-        _require_room(table, counter(), workers)
-        sink = blocks.append
+    try:
+        run(job, blocks.add)
+        return blocks
+    except _Large:
+        blocks.clear()
+    _require_room(table, table.job(queries, "count", 0, r, exclude), workers)
+    run(table.job(queries, collector, 0, r, exclude), blocks.append)
+    return blocks
 
 
 def _offsets_of(blocks: list[Block], query_count: int) -> Indices:
@@ -94,14 +99,11 @@ def find_within(
     table: Table, queries: Array, r: Any, exclude: Any, collector: str, workers: int | None, progress: bool = False
 ) -> Neighborhoods:
     """`collector` is "within", "by_distance" or "by_row"."""
-    job = table.job(queries, collector, 0, r, exclude)
-    blocks = _gather(table, job, lambda: table.job(queries, "count", 0, r, exclude), workers, progress)
-    return in_query_order(blocks, len(job), workers)
+    return in_query_order(_gather(table, queries, r, exclude, collector, workers, progress), len(queries), workers)
 
 
 def find_pairs(table: Table, r: Any, workers: int | None, progress: bool) -> Indices:
-    job = table.job(engine.OWN_ROWS, "by_row", 0, r)
-    blocks = _gather(table, job, lambda: table.job(engine.OWN_ROWS, "count", 0, r), workers, progress)
+    blocks = _gather(table, engine.OWN_ROWS, r, None, "by_row", workers, progress)
     offsets = _offsets_of(blocks, table.n)
     pairs = np.empty((offsets[-1], 2), np.intp)
     Team(len(pairs) * costs.HIT_SECONDS, workers).map(lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks)

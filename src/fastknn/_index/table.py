@@ -1,7 +1,6 @@
 """A table of numbered rows with an index on it: everything that a tree is, behind checked arguments."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,12 +40,16 @@ class Table(engine.Searchable):
         if not metric.keeps_coordinates:
             self._originals = points = _read_only(points.copy())
         try:
-            self.index = build_index(metric.embed(points, workers), metric, layout, workers)
+            index = build_index(metric.embed(points, workers), metric, layout, workers)
         except engine.BadPoint:
             self._refuse(points, "X", schema.columns)
-        self._planner = Planner(self.n, metric, layout)
-        snapshot = engine.Snapshot(metric.compiled, self.n, ((self.index, None),))
-        super().__init__(snapshot, points.shape[1], self._planner.sole_plan)
+        self._planner = Planner(index, self.n, metric, layout)
+        super().__init__(self._planner.snapshot, points.shape[1], self._planner.sole_plan, self._planner.plans)
+
+    @property
+    def index(self) -> engine.OwnedIndex:
+        """A flat one may give way to a tree at any time."""
+        return self.snapshot.parts[0][0]
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -54,12 +57,12 @@ class Table(engine.Searchable):
 
     @property
     def nbytes(self) -> int:
-        held = [*self.snapshot.parts[0], self._originals, vars(self).get("_twin_with_tree")]
+        held = [*self.snapshot.parts[0], self._originals]
         return sum(part.nbytes for part in held if part is not None)
 
-    @cached_property
-    def longest_leaf(self) -> int:
-        return int(np.diff(np.sort(engine.leaf_starts(self.index)), append=self.n).max(initial=0))
+    def has_run(self, copies: int) -> bool:
+        """Whether its tree has a leaf of so many identical points."""
+        return bool(engine.leaves_of(self.index, copies))
 
     def points(self, keep: bool = False) -> Array:
         """The points in input order, read-only."""
@@ -78,15 +81,13 @@ class Table(engine.Searchable):
         """A table of other points, with the same arguments."""
         return Table(points, self.metric, self.layout, self.schema, workers)
 
-    def with_tree(self) -> "Table":
-        """A table that has a tree, even where "auto" saw no use for one."""
+    def tree(self) -> engine.OwnedIndex:
+        """The index, with a tree even where "auto" has seen no use for one."""
         if self.layout.algorithm == "brute":
             raise ValueError("algorithm='brute' has no tree to describe")
-        return self if self.index.has_tree else self._twin_with_tree
-
-    @cached_property
-    def _twin_with_tree(self) -> "Table":
-        return Table(self.points(), self.metric, self.layout._replace(algorithm="kd_tree"), self.schema)
+        self._planner.add_tree(None)
+        self.snapshot = self._planner.snapshot
+        return self.index
 
     def require_schema(self, Q: Any) -> Schema:
         """Q's schema, which must agree with the table's."""
@@ -134,7 +135,8 @@ class Table(engine.Searchable):
     ) -> None:
         """Tell `advance` of each range of queries that is done; none is longer than `longest`."""
         if len(job):
-            scans, seconds = self._planner.plan(self, job, workers)
+            scans, seconds = self._planner.plan(job, workers)
+            self.snapshot = self._planner.snapshot
             if seconds > costs.CHECKED_AHEAD_SECONDS and job.queries is not None:
                 require_finite(job.queries, "Q")
             run_job(job, scans, Team(seconds, workers), advance, longest)

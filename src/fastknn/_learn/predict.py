@@ -73,7 +73,7 @@ class Prediction:
         require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
         places: Array | slice = slice(None)
         # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
-        if queries is not None and self.rule.shares and self.table.longest_leaf >= MANY_COPIES:
+        if queries is not None and self.rule.shares and count > 1 and self.table.has_run(MANY_COPIES):
             sample = queries[:: count // REPEAT_SAMPLE + 1]
             if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
                 distinct, places = _distinct_rows(queries)

@@ -2,9 +2,9 @@
 # all of it. A part uses only parts above it, and names them at its top. Only those in python/ touch Python.
 
 cimport cython
-from libc.float cimport DBL_MAX
-from libc.math cimport INFINITY, M_PI, atan2, cos, fabs, floor, fmod, frexp, ldexp, nextafter, nextafterf, pow
-from libc.math cimport remainder, sin, sqrt
+from libc.float cimport DBL_MAX, DBL_MIN
+from libc.math cimport INFINITY, M_PI, asin, atan2, cos, fabs, floor, fmod, frexp, hypot, ldexp, nextafter
+from libc.math cimport nextafterf, pow, remainder, sin, sqrt, sqrtf
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
@@ -14,6 +14,8 @@ include "base/matrix.pxi"
 include "base/meter.pxi"
 include "base/memory.pxi"
 include "base/partition.pxi"
+include "base/median.pxi"
+include "base/extent.pxi"
 
 include "space/metric.pxi"
 include "space/embed.pxi"
@@ -34,6 +36,7 @@ include "search/sort.pxi"
 include "search/heap.pxi"
 include "search/search.pxi"
 include "search/drain.pxi"
+include "search/exact.pxi"
 include "search/filter.pxi"
 include "search/walk.pxi"
 include "search/dispatch.pxi"
@@ -45,7 +48,9 @@ include "search/collectors/count.pxi"
 
 include "batch/sinks.pxi"
 include "batch/codes.pxi"
+include "batch/cubes.pxi"
 include "batch/tiles.pxi"
+include "batch/float_tiles.pxi"
 include "batch/batch.pxi"
 include "batch/ordering.pxi"
 include "batch/forecast.pxi"

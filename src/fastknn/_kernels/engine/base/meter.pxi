@@ -24,10 +24,20 @@ cdef struct Meter:
     const int* cancel  # a flag that another thread may set, or NULL
     void (*on_poll)(Meter*) noexcept nogil  # or NULL
     void* context  # for `on_poll`
+    int64_t exact_boxes, float_tiles  # how often each fallback ran
 
 
 cdef inline Meter new_meter() noexcept nogil:
-    return Meter(work=0, next_poll=POLL_WORK, budget=INT64_MAX, status=OK, cancel=NULL, on_poll=NULL, context=NULL)
+    cdef Meter meter
+    memset(&meter, 0, sizeof(Meter))
+    meter.next_poll, meter.budget = POLL_WORK, INT64_MAX
+    return meter
+
+
+cdef inline void set_budget(Meter* meter, int64_t work) noexcept nogil:
+    """Fail once this much more is done."""
+    meter.budget = meter.work + work
+    meter.next_poll = min(meter.next_poll, meter.budget)
 
 
 cdef inline void fail(Meter* meter, Status status) noexcept nogil:

@@ -16,6 +16,13 @@ cdef inline unsigned lanes_below(const element* values, element limit) noexcept 
         return vi_less(vi_load(values), vi_splat(limit))
 
 
+cdef inline unsigned lanes_unequal(const coord* values, coord value) noexcept nogil:
+    if coord is float:
+        return lanes_below(values, value) | vf_less(vf_splat(value), vf_load(values))
+    else:
+        return lanes_below(values, value) | vd_less(vd_splat(value), vd_load(values))
+
+
 cdef inline intp mark_below(const element* values, intp count, element limit, uint16_t* marks) noexcept nogil:
     """Mark the values below the limit and count them. Writes count // LANES + 1 words."""
     cdef intp whole = <size_t>count // LANES, marked = 0, v

@@ -85,7 +85,13 @@ COMPARISON(i_less, i_reg, __mmask16, "vpcmpltd")
 COMPARISON(i_equal, i_reg, __mmask16, "vpcmpeqd")
 COMPARISON(f_less, f_reg, __mmask16, "vcmplt_oqps")
 COMPARISON(d_less, d_reg, __mmask8, "vcmplt_oqpd")
+/* With the intrinsic, GCC copies each sum to another register and back. */
+PRIMITIVE i_reg i_dot(i_reg sum, i_reg a, i_reg b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
 #else
+#define i_dot _mm512_dpbusd_epi32
 #define i_less _mm512_cmplt_epi32_mask
 #define i_equal _mm512_cmpeq_epi32_mask
 #define f_less(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)
@@ -95,7 +101,6 @@ COMPARISON(d_less, d_reg, __mmask8, "vcmplt_oqpd")
 #define f_most _mm512_reduce_max_ps
 #define d_least _mm512_reduce_min_pd
 #define d_most _mm512_reduce_max_pd
-#define i_dot _mm512_dpbusd_epi32
 #define i_widen _mm512_add_epi32
 #define i_select(mask, a, b) _mm512_mask_blend_epi32((__mmask16)(mask), b, a)
 #define i_count_less(n, a, b) _mm512_mask_add_epi32(n, _mm512_cmplt_epi32_mask(a, b), n, _mm512_set1_epi32(1))

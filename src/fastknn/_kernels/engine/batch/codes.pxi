@@ -1,22 +1,36 @@
 # Byte codes: a second, cheaper filter for the scan. bounds.pxi says why they drop no neighbour.
+# A patch is a range of spots with a cube of its own, so that its codes suit the part of the data that it covers.
 # Outliers and distant queries are clipped, so they only make the test pass more rows.
 #
-# Uses: space/metric, space/bounds, space/points, space/keys
+# Uses: space/metric, space/bounds, space/keys
 
 cdef enum:
     QUAD = 4  # axes in one lane of codes
     LARGEST_EUCLIDEAN_CODE = 8  # a larger p is closer to Chebyshev's
 
+cdef double LARGEST_CUBE = 1e150  # or its inverse, so that no step towards a code overflows
 
-cdef struct Codebook:
+
+cdef struct Patch:
+    intp start
+    intp stop
+    double* lows  # the box of its points
+    double* highs
+    bint is_run  # of copies
+    bint has_codes
     Norm norm
     intp quads
     double* centre
     double* gains  # root of the weight / step
-    double steps_per_norm
+    double step
     double residual  # the largest of any stored point
     uint8_t* tiles  # per tile and quad: TILE_BLOCKS vectors, with a point in each lane
     int32_t* biases  # per point: minus half of the part of its coded distance that no query changes
+
+
+cdef struct Codebook:
+    Patch* patches
+    intp count
 
 
 cdef struct CodedQuery:
@@ -37,30 +51,30 @@ cdef intp block_stride(intp blocks) noexcept nogil:
     return stride
 
 
-cdef inline double encode_point(const Codebook* book, const double* point, int32_t* codes) noexcept nogil:
+cdef inline double encode_point(const Patch* patch, const double* point, int32_t* codes) noexcept nogil:
     """Write codes from 0 to 2 * CODE_LIMIT, and return a bound on the residual."""
     cdef vf total = vf_splat(0), exact, residual
     cdef vi rounded
     cdef intp v
-    for v in range(vectors_for(QUAD * book.quads)):
-        exact = signed_gaps(point + v * LANES, book.centre + v * LANES, book.gains + v * LANES, ROW)
+    for v in range(vectors_for(QUAD * patch.quads)):
+        exact = signed_gaps(point + v * LANES, patch.centre + v * LANES, patch.gains + v * LANES, ROW)
         exact = vf_add(vf_min(vf_max(exact, vf_splat(-CODE_LIMIT)), vf_splat(CODE_LIMIT)), vf_splat(CODE_LIMIT))
         rounded = vf_truncate(vf_add(exact, vf_splat(0.5)))
         vi_store(codes + v * LANES, rounded)
         residual = vf_abs(vf_sub(exact, vi_to_float(rounded)))
-        total = vf_muladd(residual, residual, total) if book.norm == EUCLIDEAN else vf_add(total, residual)
+        total = vf_muladd(residual, residual, total) if patch.norm == EUCLIDEAN else vf_add(total, residual)
     cdef double measured = vf_total(total)
-    if book.norm != MANHATTAN:
-        measured = sqrt(measured) if book.norm == EUCLIDEAN else 0.5
-    return code_residual(book.norm, measured, QUAD * book.quads)
+    if patch.norm != MANHATTAN:
+        measured = sqrt(measured) if patch.norm == EUCLIDEAN else 0.5
+    return code_residual(patch.norm, measured, QUAD * patch.quads)
 
 
-cdef inline int32_t own_part(const Codebook* book, const int32_t* codes) noexcept nogil:
+cdef inline int32_t own_part(const Patch* patch, const int32_t* codes) noexcept nogil:
     """A point's share in |a - b|^2 = a.a + b.b - 2 a.b, or in |a - b|_1 = sum a + sum b - 2 sum min(a, b)."""
     cdef int32_t total = 0
     cdef intp j
-    for j in range(QUAD * book.quads):
-        total += (codes[j] - CODE_LIMIT) * (codes[j] - CODE_LIMIT) if book.norm == EUCLIDEAN else codes[j]
+    for j in range(QUAD * patch.quads):
+        total += (codes[j] - CODE_LIMIT) * (codes[j] - CODE_LIMIT) if patch.norm == EUCLIDEAN else codes[j]
     return total
 
 
@@ -70,13 +84,13 @@ cdef inline void to_bytes(const int32_t* codes, intp count, int32_t offset, uint
         target[j] = <uint8_t>(codes[j] - offset)
 
 
-cdef void encode_query(const Codebook* book, const double* point, int32_t* codes, CodedQuery* query) noexcept nogil:
+cdef void encode_query(const Patch* patch, const double* point, int32_t* codes, CodedQuery* query) noexcept nogil:
     cdef intp j
-    query.residual = encode_point(book, point, codes)
-    query.own_part, query.total = own_part(book, codes), 0
-    to_bytes(codes, QUAD * book.quads, CODE_LIMIT if book.norm == EUCLIDEAN else 0, <uint8_t*>query.quads)
-    if book.norm == EUCLIDEAN:  # stored codes keep their offset, which adds this to each dot product
-        for j in range(QUAD * book.quads):
+    query.residual = encode_point(patch, point, codes)
+    query.own_part, query.total = own_part(patch, codes), 0
+    to_bytes(codes, QUAD * patch.quads, CODE_LIMIT if patch.norm == EUCLIDEAN else 0, <uint8_t*>query.quads)
+    if patch.norm == EUCLIDEAN:  # stored codes keep their offset, which adds this to each dot product
+        for j in range(QUAD * patch.quads):
             query.total += CODE_LIMIT * (codes[j] - CODE_LIMIT)
 
 
@@ -84,37 +98,44 @@ cdef inline intp tiles_for(intp n) noexcept nogil:
     return (vectors_for(n) + TILE_BLOCKS - 1) // TILE_BLOCKS
 
 
-cdef void codebook_open(Codebook* book, const Space* space, const double* centre, double half_width) noexcept nogil:
-    """The caller allocates the arrays. `half_width` is half the side of the cube, in weighted units."""
-    cdef const Metric* metric = space.metric
-    cdef double step = half_width / CODE_LIMIT
+cdef void patch_open(Patch* patch, const Metric* metric, double half_width) noexcept nogil:
+    """The caller has set the centre. `half_width` is half the side of the cube, in weighted units."""
     cdef intp j
-    book.norm = MANHATTAN if metric.p < 2 else EUCLIDEAN if metric.p <= LARGEST_EUCLIDEAN_CODE else CHEBYSHEV
-    book.steps_per_norm = steps_per_norm(&space.bounds, book.norm, step)
-    for j in range(padded(metric.d)):
-        book.centre[j], book.gains[j] = centre[j] if j < metric.d else 0, metric.roots[j] / step
+    patch.norm = MANHATTAN if metric.p < 2 else EUCLIDEAN if metric.p <= LARGEST_EUCLIDEAN_CODE else CHEBYSHEV
+    patch.quads, patch.step = (metric.d + QUAD - 1) // QUAD, half_width / CODE_LIMIT
+    patch.has_codes = not patch.is_run and 1 / LARGEST_CUBE < half_width < LARGEST_CUBE
+    for j in range(metric.d):
+        patch.has_codes &= fabs(patch.centre[j]) < LARGEST_CUBE and metric.roots[j] < LARGEST_CUBE
+        patch.gains[j] = metric.roots[j] / patch.step
+        patch.lows[j], patch.highs[j] = INFINITY, -INFINITY
 
 
 cdef double encode_tiles(
-    const Codebook* book, const Matrix* points, intp start, intp stop, double* scratch, Meter* meter
+    const Patch* patch, const Matrix* points, intp start, intp stop, double* lows, double* highs, double* scratch,
+    Meter* meter,
 ) noexcept nogil:
-    """Encode a range of tiles, and return their largest residual. `scratch` is zero, and holds two padded points."""
-    cdef intp size = padded(points.d), blocks = vectors_for(points.n), stride = block_stride(blocks)
+    """Encode a range of a patch's tiles, widen a box to hold them, and return their largest residual.
+
+    `scratch` is zero, and holds two padded points.
+    """
+    cdef intp size = padded(points.d), blocks = vectors_for(patch.stop - patch.start), stride = block_stride(blocks)
     cdef int32_t* codes = <int32_t*>(scratch + size)
     cdef int32_t* quads = codes + size
     cdef int32_t* target
     cdef double residual = 0
     cdef intp block, place, first, lane, quad
     for block in range(start * TILE_BLOCKS, stop * TILE_BLOCKS):
-        first, place = block * stride % blocks * LANES, block % TILE_BLOCKS
-        target = <int32_t*>book.tiles + ((block - place) * book.quads + place) * LANES
+        first, place = patch.start + block * stride % blocks * LANES, block % TILE_BLOCKS
         for lane in range(LANES):
-            read_row(points, min(first + lane, points.n - 1), scratch)
-            residual = max(residual, encode_point(book, scratch, codes))
-            book.biases[block * LANES + lane] = -(own_part(book, codes) // 2)
-            to_bytes(codes, size, 0, <uint8_t*>quads)
-            for quad in range(book.quads):
-                target[quad * TILE_BLOCKS * LANES + lane] = quads[quad]
+            read_row(points, min(first + lane, patch.stop - 1), scratch)
+            widen_extents(scratch, 1, size, lows, highs)
+            if patch.has_codes:
+                residual = max(residual, encode_point(patch, scratch, codes))
+                patch.biases[block * LANES + lane] = -(own_part(patch, codes) // 2)
+                to_bytes(codes, size, 0, <uint8_t*>quads)
+                target = <int32_t*>patch.tiles + ((block - place) * patch.quads + place) * LANES + lane
+                for quad in range(patch.quads):
+                    target[quad * TILE_BLOCKS * LANES] = quads[quad]
         if not charge(meter, 4 * LANES * points.d):
             break
     return residual

@@ -28,7 +28,7 @@ cdef inline double guess_for(const Forecast* forecast, intp attempt) noexcept no
     """Attempts count from 1."""
     if forecast == NULL or forecast.level == 0 or attempt > GUESSES:
         return INFINITY
-    return bits_double(min(forecast.level + attempt * forecast.margin, double_bits(INFINITY)))
+    return bits_double(forecast.level + min(attempt * forecast.margin, double_bits(INFINITY) - forecast.level))
 
 
 cdef inline void learn_margin(Forecast* forecast, intp hits, intp misses) noexcept nogil:

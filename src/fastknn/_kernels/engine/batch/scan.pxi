@@ -1,25 +1,34 @@
 # Running a batch by a scan. A group of queries passes over the points one panel at a time, while the panel's codes stay
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
 #
-# Uses: space/refine, search/search, search/drain, search/dispatch, batch/sinks, batch/codes, batch/tiles, batch/batch
+# Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/search,
+#       search/drain, search/walk, search/dispatch, batch/sinks, batch/codes, batch/tiles, batch/float_tiles,
+#       batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024
     GROUP_QUERIES = 512  # at most
     GROUP_HITS = 1 << 23  # the most that a group's searches may hold, should every row be a hit
+    FEWEST_BLIND = 3  # queries; a float tile costs about as much as the keys of two
+    SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
     VALUES_PER_GROUP_TILE = 1 << 16  # a group has four queries for each so many stored coordinates
 
 
 cdef struct Group:
     Search* searches
-    CodedQuery* coded
-    int32_t* codes  # scratch for one query
     intp count
+    Search** entered  # the present index
+    intp entered_count
+    Search** members  # of those, the ones that scan the present patch
+    intp member_count
+    CodedQuery* coded  # for each member
+    int32_t* codes  # scratch for one query
+    Blind* blind
+    Meter* meter
 
 
-cdef inline void filter_survivors(Search* search, const Panel* panel, const int32_t* masks) noexcept nogil:
-    cdef int32_t starts[PANEL_BLOCKS + LANES]
-    cdef int32_t lanes[PANEL_BLOCKS + LANES]
+cdef inline intp list_survivors(const Panel* panel, const int32_t* masks, int32_t* starts, int32_t* lanes) noexcept nogil:
+    """The blocks in which any lane has passed."""
     cdef intp count = 0, v
     cdef unsigned any_lane
     cdef vi passed
@@ -29,55 +38,131 @@ cdef inline void filter_survivors(Search* search, const Panel* panel, const int3
         vi_pack(lanes + count, passed, any_lane)
         vi_pack(starts + count, vi_load(panel.starts + v * LANES), any_lane)
         count += lane_count(any_lane)
-    filter_blocks(search, starts, lanes, count)
+    return count
+
+
+cdef bint filter_survivors(Search* search, const Panel* panel, const int32_t* masks, intp most_blocks) noexcept nogil:
+    """False, with nothing done, if they are in more blocks than that."""
+    cdef int32_t starts[PANEL_BLOCKS + LANES]
+    cdef int32_t lanes[PANEL_BLOCKS + LANES]
+    cdef intp count = list_survivors(panel, masks, starts, lanes)
+    if count > most_blocks:
+        return False
     # A block of codes is about as much work as one point, and a block that survives as much as sixteen, or more.
-    spend(search, (panel.count + 8 * count) * refine_work(&search.index.space, 1) // 2)
+    if charge(search.meter, (panel.count + 8 * count) * refine_work(&search.index.space, 1) // 2):
+        filter_blocks(search, starts, lanes, count)
+    return True
 
 
-cdef void scan_panel(const Codebook* book, const Panel* panel, Group* group) noexcept nogil:
+cdef void scan_for_the_blind(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
+    cdef Blind* blind = group.blind
+    cdef intp i
+    if blind.count >= FEWEST_BLIND:
+        test_float_tiles(patch, panel, blind)
+        group.meter.float_tiles += 1
+    for i in range(blind.count):
+        filter_survivors(blind.searches[i], panel, blind.masks + i * PANEL_BLOCKS, PANEL_BLOCKS)
+    blind.count = 0
+
+
+cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
     cdef int32_t masks[TILE_QUERIES * PANEL_BLOCKS]
     cdef int32_t limits[TILE_QUERIES]
-    cdef intp first = 0, q
+    cdef Blind* blind = group.blind
+    cdef Search* search
+    cdef intp first = 0, most_blocks = PANEL_BLOCKS, q
     cdef int together
-    if book == NULL:
-        for q in range(group.count):
-            if group.searches.meter.status == OK:
-                filter_survivors(group.searches + q, panel, panel.live)
-        return
-    while first < group.count and group.searches.meter.status == OK:
-        together = TILE_QUERIES if group.count - first >= TILE_QUERIES else 1
+    if patch.norm == EUCLIDEAN and panel.first >= SETTLED_BLOCKS:
+        most_blocks = panel.count * 7 // 8  # from one row in eight on, a float tile is cheaper than their keys
+    while first < group.member_count and group.meter.status == OK:
+        together = TILE_QUERIES if group.member_count - first >= TILE_QUERIES else 1
         for q in range(together):
-            limits[q] = code_limit(book, group.coded + first + q, group.searches + first + q)
-        test_panel(book, panel, group.coded[first].quads, limits, together, masks)
+            limits[q] = code_limit(patch, group.coded + first + q, group.members[first + q])
+        test_panel(patch, panel, group.coded[first].quads, limits, together, masks)
         for q in range(together):
-            filter_survivors(group.searches + first + q, panel, masks + q * PANEL_BLOCKS)
+            search = group.members[first + q]
+            if not filter_survivors(search, panel, masks + q * PANEL_BLOCKS, most_blocks):
+                memcpy(blind.masks + blind.count * PANEL_BLOCKS, masks + q * PANEL_BLOCKS, panel.count * sizeof(int32_t))
+                blind.searches[blind.count] = search
+                blind.count += 1
+                if blind.count == BLIND_QUERIES:
+                    scan_for_the_blind(patch, panel, group)
         first += together
+    scan_for_the_blind(patch, panel, group)
+
+
+cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noexcept nogil:
+    cdef intp d = group.members[0].index.space.points.d, stop = patch.stop, block = 0, i
+    if patch.is_run:
+        stop = end_of_copies(group.members[0], patch.start, stop)
+    cdef intp blocks = vectors_for(stop - patch.start), stride = 1 if patch.is_run else block_stride(blocks)
+    cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * d) * 4, <intp>PANEL_BLOCKS))
+    cdef Panel panel
+    for i in range(group.member_count if patch.has_codes else 0):
+        encode_query(patch, group.members[i].query.origin, group.codes, group.coded + i)
+    panel.first = 0
+    while panel.first < blocks and group.meter.status == OK:
+        # Panels double, so that each is tested against a threshold that about as many rows have tightened.
+        panel.count = min(widest, max(4, panel.first) if thresholds_fall else widest, blocks - panel.first)
+        for i in range(panel.count):
+            panel.starts[i] = patch.start + block * LANES
+            panel.live[i] = first_lanes(stop - panel.starts[i])
+            block = block + stride if block + stride < blocks else block + stride - blocks
+        vi_store(panel.live + panel.count, vi_splat(0))
+        if patch.has_codes:
+            scan_panel(patch, &panel, group)
+        else:
+            for i in range(group.member_count):
+                filter_survivors(group.members[i], &panel, panel.live, PANEL_BLOCKS)
+        panel.first += panel.count
+
+
+cdef inline bint reaches(const Search* search, const Patch* patch) noexcept nogil:
+    cdef const Space* space = &search.index.space
+    cdef double gap = gap_to_box(patch.lows, patch.highs, search.query.origin, space.scales, space.points.d)
+    return not is_beyond(space.bounds.squares, gap, search.thresholds.passing)
+
+
+cdef void scan_patches(const Codebook* book, Group* group, bint at_home) noexcept nogil:
+    """Each search takes its home patch first, for a threshold by which it can then pass over others."""
+    cdef const Patch* patch
+    cdef Search* search
+    cdef intp place, i
+    for place in range(book.count):
+        patch, group.member_count = book.patches + place, 0
+        for i in range(group.entered_count):
+            search = group.entered[i]
+            if (patch.start <= search.walk.home < patch.stop) == at_home and (at_home or reaches(search, patch)):
+                group.members[group.member_count] = search
+                group.member_count += 1
+        if group.member_count and group.meter.status == OK:
+            scan_patch(patch, group, group.searches.goal.k < ANY_NUMBER)
 
 
 cdef void scan_segment(const Segment* segment, Group* group) noexcept nogil:
-    cdef const Matrix* points = &segment.index.space.points
-    cdef const Codebook* book = segment.codes
-    cdef intp blocks = vectors_for(points.n), stride = block_stride(blocks), block = 0, i
-    cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * points.d) * 4, <intp>PANEL_BLOCKS))
-    cdef bint threshold_falls = group.searches.goal.k < ANY_NUMBER
-    cdef Panel panel
+    cdef const Index* index = &segment.index
+    cdef Patch whole
+    cdef Codebook book = Codebook(&whole, 1)
+    cdef Search* search
+    cdef intp slot, i
+    if segment.codes == NULL:
+        whole.start, whole.stop, whole.is_run, whole.has_codes = 0, index.space.points.n, False, False
+    else:
+        book = segment.codes[0]
+    group.entered_count = 0
     for i in range(group.count):
-        search_enter(group.searches + i, &segment.index)
-        if book != NULL and group.searches.meter.status == OK:
-            encode_query(book, group.searches[i].query.point, group.codes, group.coded + i)
-    panel.first = 0
-    while panel.first < blocks and group.searches.meter.status == OK:
-        # Panels double, so that each is tested against a threshold that about as many rows have tightened.
-        panel.count = min(widest, max(4, panel.first) if threshold_falls else widest, blocks - panel.first)
-        for i in range(panel.count):
-            panel.starts[i], panel.live[i] = block * LANES, first_lanes(points.n - block * LANES)
-            block = block + stride if block + stride < blocks else block + stride - blocks
-        vi_store(panel.live + panel.count, vi_splat(0))
-        scan_panel(book, &panel, group)
-        panel.first += panel.count
-    for i in range(group.count):
-        if group.searches.meter.status == OK:
-            drain_one(group.searches + i)
+        search = group.entered[group.entered_count] = group.searches + i
+        group.entered_count += search_enter(search, index)
+        search.walk.home = 0  # in a scan, a spot
+        if book.count > 1:
+            slot = home_of(index, &search.query)
+            search.walk.home = index.tree.nodes[node_of(slot)].starts[lane_of(slot)]
+    scan_patches(&book, group, True)
+    if book.count > 1:
+        scan_patches(&book, group, False)
+    for i in range(group.entered_count):
+        if group.meter.status == OK:
+            drain_one(group.entered[i])
 
 
 cdef intp scan_group_size(const Batch* batch) noexcept nogil:
@@ -89,18 +174,32 @@ cdef intp scan_group_size(const Batch* batch) noexcept nogil:
     return min(size, <intp>GROUP_QUERIES, batch.queries.n, max(<intp>TILE_QUERIES, GROUP_HITS // held))
 
 
+cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* workspace) noexcept nogil:
+    cdef intp d = batch.metric.d, quads = (d + QUAD - 1) // QUAD, i
+    cdef intp per_search = sizeof(CodedQuery) + 2 * sizeof(Search*) + quads * sizeof(int32_t)
+    cdef intp size = sizeof(Blind) + blind_bytes(d) + room * per_search + padded(d) * sizeof(int32_t)
+    group.meter, group.searches = &workspace.meter, open_searches(workspace, batch, room)
+    group.blind = <Blind*>reserve(&workspace.scratch, size, group.meter)
+    if group.meter.status != OK:
+        return False
+    blind_open(group.blind, d, <char*>(group.blind + 1))
+    group.coded = <CodedQuery*>(<char*>(group.blind + 1) + blind_bytes(d))
+    group.entered = <Search**>(group.coded + room)
+    group.members = group.entered + room
+    group.codes = <int32_t*>(group.members + room)
+    for i in range(room):
+        group.coded[i].quads = group.codes + padded(d) + i * quads
+    return True
+
+
 cdef void scan_batch(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
-    cdef intp room = scan_group_size(batch), size = padded(batch.metric.d), start = 0, i
-    cdef intp quads = (batch.metric.d + QUAD - 1) // QUAD
+    cdef intp room = scan_group_size(batch), start = 0, i
     cdef Group group
-    group.searches = open_searches(workspace, batch, room)
-    group.coded = <CodedQuery*>reserve(
-        &workspace.scratch, room * sizeof(CodedQuery) + (size + room * quads) * sizeof(int32_t), &workspace.meter
-    )
+    if not open_group(&group, batch, room, workspace):
+        return
     while start < batch.queries.n and workspace.meter.status == OK:
-        group.count, group.codes = min(room, batch.queries.n - start), <int32_t*>(group.coded + room)
+        group.count = min(room, batch.queries.n - start)
         for i in range(group.count):
-            group.coded[i].quads = group.codes + size + i * quads
             aim(batch, group.searches + i, start + i)
             search_begin(group.searches + i, INFINITY)
         for i in range(batch.segment_count):

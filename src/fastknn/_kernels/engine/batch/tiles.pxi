@@ -14,13 +14,14 @@ cdef struct Panel:
     int32_t live[PANEL_BLOCKS + LANES]
 
 
-cdef inline int32_t code_limit(const Codebook* book, const CodedQuery* query, const Search* search) noexcept nogil:
+cdef inline int32_t code_limit(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
     """What `test_tile` compares with: a score to exceed or, for Chebyshev, the widest gap in each byte."""
-    cdef double reach = norm_of_key(&search.index.space.bounds, search.thresholds.passing) * book.steps_per_norm
-    reach += query.residual + book.residual
-    if book.norm == CHEBYSHEV:
+    cdef const Bounds* bounds = &search.index.space.bounds
+    cdef double reach = steps_within(bounds, patch.norm, patch.step, norm_of_key(bounds, max(search.thresholds.passing, 0)))
+    reach += query.residual + patch.residual
+    if patch.norm == CHEBYSHEV:
         return <int32_t>(<uint32_t>min(reach, 255.0) * 0x01010101U)
-    if book.norm == EUCLIDEAN:
+    if patch.norm == EUCLIDEAN:
         reach *= reach
     return <int32_t>max(floor((query.own_part - reach) / 2) + query.total - 1, <double>INT32_MIN)
 
@@ -38,11 +39,11 @@ cdef inline unsigned passing_lanes(Norm norm, vi score, vi limit) noexcept nogil
 
 
 cdef inline void test_tile(
-    const Codebook* book, Norm norm, intp block, const int32_t* quads, const int32_t* limits, int query_count,
+    const Patch* patch, Norm norm, intp block, const int32_t* quads, const int32_t* limits, int query_count,
     int32_t* masks, intp mask_step,
 ) noexcept nogil:
     """Score TILE_BLOCKS blocks against a few queries, in registers, and write which lanes pass."""
-    cdef const uint8_t* tile = book.tiles + block * book.quads * QUAD * LANES
+    cdef const uint8_t* tile = patch.tiles + block * patch.quads * QUAD * LANES
     cdef bint narrow = DOT_RUN < 1024 and norm != CHEBYSHEV
     cdef vi scores[TILE_QUERIES][TILE_BLOCKS]
     cdef vi totals[TILE_QUERIES][TILE_BLOCKS]
@@ -51,15 +52,15 @@ cdef inline void test_tile(
     cdef int q, b
     for q in range(query_count):
         for b in range(TILE_BLOCKS):
-            totals[q][b] = vi_splat(0) if norm == CHEBYSHEV else vi_load(book.biases + (block + b) * LANES)
+            totals[q][b] = vi_splat(0) if norm == CHEBYSHEV else vi_load(patch.biases + (block + b) * LANES)
     while True:
-        stop = min(quad + DOT_RUN, book.quads) if narrow else book.quads
+        stop = min(quad + DOT_RUN, patch.quads) if narrow else patch.quads
         for q in range(query_count):
             for b in range(TILE_BLOCKS):
                 scores[q][b] = vi_splat(0) if narrow else totals[q][b]
         while True:
             for q in range(query_count):
-                query = vi_splat(quads[q * book.quads + quad])
+                query = vi_splat(quads[q * patch.quads + quad])
                 for b in range(TILE_BLOCKS):
                     scores[q][b] = add_quad(norm, scores[q][b], vi_load(tile + b * QUAD * LANES), query)
             tile += TILE_BLOCKS * QUAD * LANES
@@ -69,7 +70,7 @@ cdef inline void test_tile(
         for q in range(query_count):
             for b in range(TILE_BLOCKS):
                 totals[q][b] = vi_widen(totals[q][b], scores[q][b]) if narrow else scores[q][b]
-        if not narrow or quad == book.quads:
+        if not narrow or quad == patch.quads:
             break
     for q in range(query_count):
         for b in range(TILE_BLOCKS):
@@ -77,10 +78,10 @@ cdef inline void test_tile(
 
 
 cdef inline void test_tiles(
-    const Codebook* book, Norm norm, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    const Patch* patch, Norm norm, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
     int32_t* masks,
 ) noexcept nogil:
-    cdef Codebook local = book[0]  # so that writing the masks is known not to change it
+    cdef Patch local = patch[0]  # so that writing the masks is known not to change it
     cdef intp block = 0, first = panel.first, count = panel.count
     while block < count:
         test_tile(&local, norm, first + block, quads, limits, query_count, masks + block, PANEL_BLOCKS)
@@ -88,22 +89,22 @@ cdef inline void test_tiles(
 
 
 cdef inline void test_by_norm(
-    const Codebook* book, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    const Patch* patch, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
     int32_t* masks,
 ) noexcept nogil:
-    if book.norm == EUCLIDEAN:
-        test_tiles(book, EUCLIDEAN, panel, quads, limits, query_count, masks)
-    elif book.norm == MANHATTAN:
-        test_tiles(book, MANHATTAN, panel, quads, limits, query_count, masks)
+    if patch.norm == EUCLIDEAN:
+        test_tiles(patch, EUCLIDEAN, panel, quads, limits, query_count, masks)
+    elif patch.norm == MANHATTAN:
+        test_tiles(patch, MANHATTAN, panel, quads, limits, query_count, masks)
     else:
-        test_tiles(book, CHEBYSHEV, panel, quads, limits, query_count, masks)
+        test_tiles(patch, CHEBYSHEV, panel, quads, limits, query_count, masks)
 
 
 cdef void test_panel(
-    const Codebook* book, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
+    const Patch* patch, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
     int32_t* masks,
 ) noexcept nogil:
     if query_count == TILE_QUERIES:
-        test_by_norm(book, panel, quads, limits, TILE_QUERIES, masks)
+        test_by_norm(patch, panel, quads, limits, TILE_QUERIES, masks)
     else:
-        test_by_norm(book, panel, quads, limits, 1, masks)
+        test_by_norm(patch, panel, quads, limits, 1, masks)

@@ -15,18 +15,21 @@ cdef inline void walk_segments(
 ) noexcept nogil:
     """Run aimed searches. `homes` are those in the first segment, or NULL."""
     cdef const Index* index
-    cdef intp place, i
+    cdef Search* entered[GROUP]
+    cdef intp place, size, i
     for i in range(count):
         search_begin(group[i], guess)
     for place in range(batch.segment_count):
-        index = &batch.segments[place].index
+        index, size = &batch.segments[place].index, 0
         for i in range(count):
-            search_enter(group[i], index)
-            group[i].walk.home = home_of(index, &group[i].query) if place or homes == NULL else homes[i]
+            if search_enter(group[i], index):
+                group[i].walk.home = home_of(index, &group[i].query) if place or homes == NULL else homes[i]
+                entered[size] = group[i]
+                size += 1
         if group[0].meter.status != OK:
             return
-        walk_tree(group, count)
-        drain(group, count)
+        walk_tree(entered, size)
+        drain(entered, size)
 
 
 cdef void walk_group(
@@ -70,8 +73,7 @@ cdef inline intp group_size_for(const Batch* batch) noexcept nogil:
 
 
 cdef void walk_visits(
-    const Batch* batch, Search* searches, intp start, const Visit* visits, intp count, bint jumps, Forecast* forecast,
-    Sink* sink,
+    const Batch* batch, Search* searches, const Visit* visits, intp count, bint jumps, Forecast* forecast, Sink* sink
 ) noexcept nogil:
     cdef int32_t homes[GROUP]
     cdef intp done = 0, size, i
@@ -79,8 +81,8 @@ cdef void walk_visits(
         size = min(group_size_for(batch), count - done)
         for i in range(size):
             if jumps:
-                prefetch_query(batch, sink, start + visits[min(done + i + GROUP, count - 1)].query)
-            aim(batch, searches + i, start + visits[done + i].query)
+                prefetch_query(batch, sink, visits[min(done + i + GROUP, count - 1)].query)
+            aim(batch, searches + i, visits[done + i].query)
             homes[i] = visits[done + i].home
         walk_group(batch, searches, homes, size, forecast if 1 < batch.goal.k < ANY_NUMBER else NULL)
         for i in range(size):
@@ -90,23 +92,26 @@ cdef void walk_visits(
 
 cdef void walk_in_order(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
     """Take short stretches while the queries prove to be in spatial order; once they do not, sort all the rest."""
-    cdef const Tree* tree = &batch.segments.index.tree
     cdef Search* searches = open_searches(workspace, batch, group_size_for(batch))
     cdef Forecast forecast = new_forecast()
-    cdef intp start = 0, stop = batch.queries.n, disordered = 0, count
+    cdef intp start = 0, stop = batch.queries.n, disordered = 0, count, kept
+    cdef int32_t* listed
     cdef Visit* visits
     cdef bint jumps = True
     while start < stop and workspace.meter.status == OK:
         count = stop - start if disordered > 1 or stop - start < 2 * STRETCH else STRETCH
         visits = <Visit*>reserve(&workspace.visits, count * sizeof(Visit), &workspace.meter)
-        if visits == NULL:
+        listed = <int32_t*>reserve(&workspace.scratch, ordering_bytes(batch, count), &workspace.meter)
+        if workspace.meter.status != OK:
             return
         if batch.own_rows != NULL:
-            list_stored(tree, &batch.queries, start, count, visits, searches.query.coordinates)
+            kept = count
+            list_stored(batch, start, count, visits, searches.query.coordinates)
         else:
-            jumps = sort_by_home(tree, &batch.queries, start, count, visits, workspace)
+            kept = list_queries(batch, searches, start, count, listed, sink)
+            jumps = sort_by_home(batch, listed, kept, visits)
             disordered = disordered + 1 if jumps else 0
-        walk_visits(batch, searches, start, visits, count, jumps, &forecast, sink)
+        walk_visits(batch, searches, visits, kept, jumps, &forecast, sink)
         start += count
 
 

@@ -1,41 +1,80 @@
 # The owner of a Codebook.
 #
-# Uses: space/points, batch/codes, python/arrays, python/calling, python/index
+# Uses: space/points, batch/codes, batch/cubes, python/arrays, python/calling, python/index
+
+
+def half_cube_width(OwnedIndex source not None, intp start, intp stop):
+    """Of the cube that a patch of these spots would have."""
+    cdef intp d = source.index.space.points.d
+    scratch = new_vector(d + cube_scratch(d), cnp.NPY_DOUBLE)
+    return fit_cube(&source.index.space, start, stop, <double*>data_of(scratch), <double*>data_of(scratch) + d)
 
 
 @cython.final
 cdef class OwnedCodes:
-    """The codes of an index's points, in the order of the scan. Call `fill` on every tile, then `finish`."""
+    """The codes of an index, in patches of (start, stop, whether it is a run of copies). Call `fill` on every tile."""
 
     cdef Codebook book
+    cdef double* lows  # the box of them all
+    cdef double* highs
     cdef OwnedIndex source
     cdef list owners
     cdef readonly intp tile_count
 
-    def __cinit__(self, OwnedIndex source not None, cnp.ndarray centre, double half_width):
+    def __cinit__(self, OwnedIndex source not None, list patches):
         cdef const Space* space = &source.index.space
-        cdef Codebook* book = &self.book
-        cdef intp size = padded(space.points.d)
-        self.source, self.owners, self.tile_count = source, [], tiles_for(space.points.n)
-        book.quads = (space.points.d + QUAD - 1) // QUAD
-        book.centre = <double*>allocate(self.owners, 2 * size * sizeof(double))
-        book.gains = book.centre + size
-        book.tiles = <uint8_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * QUAD * book.quads)
-        book.biases = <int32_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * sizeof(int32_t))
-        codebook_open(book, space, <double*>data_of(centre), half_width)
+        cdef intp d = space.points.d, size = padded(d), tile_bytes = TILE_BLOCKS * LANES * QUAD * ((d + QUAD - 1) // QUAD)
+        cdef intp count = len(patches), first_tile = 0, j
+        self.source, self.owners = source, []
+        self.tile_count = sum([tiles_for(stop - start) for start, stop, _ in patches])
+        self.book = Codebook(<Patch*>allocate(self.owners, count * sizeof(Patch)), count)
+        cdef uint8_t* tiles = <uint8_t*>allocate(self.owners, self.tile_count * tile_bytes)
+        cdef int32_t* biases = <int32_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * sizeof(int32_t))
+        self.owners.append(np.zeros((4 * count + 2) * size + cube_scratch(d)))
+        self.lows = <double*>data_of(self.owners[3])
+        self.highs = self.lows + size
+        for j in range(d):
+            self.lows[j], self.highs[j] = INFINITY, -INFINITY
+        cdef double* scratch = self.lows + (4 * count + 2) * size
+        cdef Patch* patch
+        for j in range(count):
+            patch = self.book.patches + j
+            patch.start, patch.stop, patch.is_run = patches[j]
+            patch.centre, patch.residual = self.lows + (4 * j + 2) * size, 0
+            patch.gains, patch.lows, patch.highs = patch.centre + size, patch.centre + 2 * size, patch.centre + 3 * size
+            patch.tiles, patch.biases = tiles + first_tile * tile_bytes, biases + first_tile * TILE_BLOCKS * LANES
+            patch_open(patch, space.metric, fit_cube(space, patch.start, patch.stop, patch.centre, scratch))
+            first_tile += tiles_for(patch.stop - patch.start)
 
     def fill(self, CancelFlag cancel, intp start, intp stop):
-        """Encode a range of tiles, and return their largest residual."""
-        cdef const Matrix* points = &self.source.index.space.points
-        scratch = np.zeros(2 * padded(points.d))
-        cdef double* zeros = <double*>data_of(scratch)
-        cdef Meter meter = begin_call(cancel)
-        cdef double residual = encode_tiles(&self.book, points, start, stop, zeros, &meter)
-        end_call(&meter)
-        return residual
+        """Encode a range of the tiles of all the patches."""
+        cdef intp place, tiles
+        for place in range(self.book.count):
+            tiles = tiles_for(self.book.patches[place].stop - self.book.patches[place].start)
+            if start < tiles and stop > 0:
+                self.fill_patch(self.book.patches + place, max(start, 0), min(stop, tiles), cancel)
+            start, stop = start - tiles, stop - tiles
 
-    def finish(self, double residual):
-        self.book.residual = residual
+    cdef int fill_patch(self, Patch* patch, intp start, intp stop, CancelFlag cancel) except -1:
+        cdef const Matrix* points = &self.source.index.space.points
+        cdef intp size = padded(points.d), j
+        scratch = np.zeros(4 * size)
+        cdef double* lows = <double*>data_of(scratch)
+        cdef double* highs = lows + size
+        for j in range(size):
+            lows[j], highs[j] = INFINITY, -INFINITY
+        cdef Meter meter = begin_call(cancel)
+        cdef double residual = encode_tiles(patch, points, start, stop, lows, highs, highs + size, &meter)
+        end_call(&meter)
+        with cython.critical_section(self):
+            patch.residual = max(patch.residual, residual)
+            for j in range(points.d):
+                patch.lows[j], patch.highs[j] = min(patch.lows[j], lows[j]), max(patch.highs[j], highs[j])
+                self.lows[j], self.highs[j] = min(self.lows[j], lows[j]), max(self.highs[j], highs[j])
+        return 0
+
+    def __len__(self):
+        return self.book.count
 
     @property
     def nbytes(self):

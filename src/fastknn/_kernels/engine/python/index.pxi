@@ -3,13 +3,18 @@
 # Uses: space/points, tree/nodes, tree/split, tree/link, tree/boxes, python/arrays, python/calling, python/metric
 
 LEAF_SIZE = LEAF_SPOTS
-RULES = {"auto": MIDPOINT, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
+RULES = {"auto": AUTO, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
 SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "i4"), ("axis", "u2"), ("depth", "u2")])
 
 
 @cython.final
 cdef class OwnedIndex:
-    """Call `fill`; for a tree, `grow`, `link` and `fit`; and then `finish`. Threads may share a step by ranges."""
+    """The steps of a build, which threads may share by ranges, are:
+
+    flat                    number, fill, finish
+    a tree                  number, fill, grow, link, fit, finish
+    a tree, by gathering    number, grow, link, fill, fit, finish
+    """
 
     cdef Index index
     cdef OwnedMetric metric
@@ -28,29 +33,39 @@ cdef class OwnedIndex:
         space.rows = <int32_t*>(space.points.data + point_bytes)
         lay_out(space, by_row)
 
-    def store_by_row(self):
-        """The points must be filled in again."""
-        lay_out(&self.index.space, True)
+    def number(self, cnp.ndarray numbers, CancelFlag cancel, intp start, intp stop):
+        """Start with each spot as its row. Called again before `fit`, replace each row by its entry in int32 `numbers`."""
+        cdef int32_t* rows = self.index.space.rows
+        cdef const int32_t* entries = <int32_t*>data_of(numbers)
+        cdef intp spot
+        cdef Meter meter = begin_call(cancel)
+        charge(&meter, stop - start)
+        for spot in range(start, stop):
+            rows[spot] = spot if entries == NULL else entries[rows[spot]]
+        end_call(&meter)
 
     def fill(self, cnp.ndarray points, CancelFlag cancel, intp start, intp stop):
         """Copy in a range of spots, and return about their largest magnitude."""
-        cdef Matrix source = matrix_of(points)
-        cdef int32_t* rows = self.index.space.rows
-        cdef intp spot
+        cdef Matrix source = self.source_of(points)
         cdef Meter meter = begin_call(cancel)
-        if self.index.tree.nodes == NULL and charge(&meter, stop - start):
-            for spot in range(start, stop):
-                rows[spot] = spot
-        cdef double largest = fill_spots(&self.index.space, &source, start, stop, &meter)
+        cdef double largest = fill_spots(&self.index.space, &source, self.index.tree.nodes == NULL, start, stop, &meter)
         end_call(&meter)
         return largest
 
-    def grow(self, str rule, intp leaf_size, CancelFlag cancel, intp start, intp stop, intp depth, bint once):
-        """Partition a range, wholly or by one level, and return the bytes of its splits."""
+    cdef Matrix source_of(self, cnp.ndarray points) except *:
+        cdef Matrix source = matrix_of(points), stored = self.index.space.points
+        if source.is_double != stored.is_double or source.n != stored.n or source.d != stored.d:
+            raise ValueError("the points do not fit the index")
+        return source
+
+    def grow(self, source, str rule, intp leaf_size, CancelFlag cancel, intp start, intp stop, intp depth, bint once):
+        """Partition a range, wholly or by one level, and return the bytes of its splits. `source` is for gathering."""
         cdef Builder builder
         cdef list owners = []
         memset(&builder, 0, sizeof(builder))
         builder.space, builder.rule, builder.leaf_size = &self.index.space, RULES[rule], leaf_size
+        if source is not None:
+            builder.source = self.source_of(source)
         builder.last_depth = depth if once else INT32_MAX
         builder.scratch = allocate(owners, split_scratch_bytes(builder.space, stop - start))
         cdef Meter meter = begin_call(cancel)
@@ -64,7 +79,7 @@ cdef class OwnedIndex:
 
     def link(self, cnp.ndarray splits, intp leaf_size):
         """Make the nodes from all the splits, in preorder. Returns their number."""
-        cdef Tree tree = Tree(NULL, NULL, NULL, NULL, cnp.PyArray_NBYTES(splits) // sizeof(Split), 0, leaf_size)
+        cdef Tree tree = Tree(NULL, NULL, NULL, NULL, NULL, cnp.PyArray_NBYTES(splits) // sizeof(Split), 0, leaf_size)
         cdef intp d = self.index.space.points.d
         cdef Linker linker
         memset(&linker, 0, sizeof(linker))
@@ -82,7 +97,9 @@ cdef class OwnedIndex:
         finally:
             free(linker.nodes.data)
             free(linker.cells.data)
-        tree.boxes = <char*>allocate(self.owners, tree.node_count * box_bytes(&self.index.space))
+        cdef intp all_box_bytes = tree.node_count * box_bytes(&self.index.space)
+        tree.boxes = <char*>allocate(self.owners, all_box_bytes + tree.node_count * LANES * sizeof(int32_t))
+        tree.first_rows = <int32_t*>(tree.boxes + all_box_bytes)
         self.index.tree = tree
         return tree.node_count
 
@@ -92,14 +109,7 @@ cdef class OwnedIndex:
         fit_leaves(&self.index, start, stop, &meter)
         end_call(&meter)
 
-    def finish(self, cnp.ndarray numbers=None):
-        """The points' rows are their places in the input, or else the int32 `numbers` at those places."""
-        cdef int32_t* rows = self.index.space.rows
-        cdef const int32_t* renumbered = <int32_t*>data_of(numbers)
-        cdef intp spot
-        if numbers is not None:
-            for spot in range(self.index.space.points.n):
-                rows[spot] = renumbered[rows[spot]]
+    def finish(self):
         finish_index(&self.index)
 
     def __len__(self):

@@ -1,7 +1,7 @@
-# Looking inside an index and a search, for plots and tests.
+# Looking inside an index and a search: for the planner, for plots and for tests.
 #
-# Uses: space/bounds, space/refine, space/query, tree/nodes, search/search, search/dispatch, batch/batch, python/arrays,
-#       python/index, python/job
+# Uses: space/bounds, space/refine, space/query, tree/nodes, search/search, search/dispatch, batch/batch, batch/run,
+#       python/arrays, python/index, python/job
 
 
 def cuts_of(OwnedIndex source not None):
@@ -16,17 +16,31 @@ def cuts_of(OwnedIndex source not None):
     ]
 
 
-def leaf_starts(OwnedIndex source not None):
-    """The first spot of each leaf, in no order."""
+def leaves_of(OwnedIndex source not None, intp fewest_copies=0):
+    """The (start, stop) of each leaf or, with `fewest_copies`, of each run of so many identical points; ascending."""
+    cdef const Node* node
+    cdef intp number, lane
+    leaves = []
+    for number in range(source.index.tree.node_count):
+        node = source.index.tree.nodes + number
+        for lane in range(lane_count(node.live)):
+            if node.children[lane] == COPIES or (node.children[lane] < 0 and not fewest_copies):
+                if node.starts[lane + 1] - node.starts[lane] >= fewest_copies:
+                    leaves.append((node.starts[lane], node.starts[lane + 1]))
+    return sorted(leaves)
+
+
+def halves_of(OwnedIndex source not None, intp number):
+    """The first spot of a cut's upper side, and the cuts of its two sides, with None for a leaf. The root is 0."""
     cdef const Tree* tree = &source.index.tree
-    cdef intp number, lane, count = 0
-    starts = new_vector(tree.cut_count + 1, cnp.NPY_INTP)
-    for number in range(tree.node_count):
-        for lane in range(lane_count(tree.nodes[number].live)):
-            if tree.nodes[number].children[lane] < 0:
-                (<intp*>data_of(starts))[count] = tree.nodes[number].starts[lane]
-                count += 1
-    return starts[:count]
+    if not 0 <= number < tree.cut_count:
+        return None
+    cdef intp lower = tree.cuts[number].sides[0], upper = tree.cuts[number].sides[1], leftmost = upper
+    while upper != number and tree.cuts[leftmost].sides[0] != leftmost:
+        leftmost = tree.cuts[leftmost].sides[0]
+    cdef intp slot = tree.cuts[leftmost].slot + (lower == upper)
+    middle = tree.nodes[node_of(slot)].starts[lane_of(slot)]
+    return middle, None if lower == number else lower, None if upper == number else upper
 
 
 def spots_walked(Job job not None):
@@ -52,7 +66,8 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
     cdef const Bounds* bounds = &index.space.bounds
     cdef Workspace workspace
     cdef int32_t spot, first_only = 1, key
-    cdef double slack, distance
+    cdef const Margin* margin
+    cdef double distance
     memset(&workspace, 0, sizeof(workspace))
     workspace.meter, table = new_meter(), []
     cdef Search* search = open_searches(&workspace, &job.batch, 1)
@@ -66,10 +81,23 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
         search_enter(search, index)
         filter_blocks(search, &spot, &first_only, 1)
         refine(&index.space, search.query.point, &spot, 1, search.candidates.distances)
-        slack, distance, key = search.thresholds.slack, search.candidates.distances[0], search.candidates.keys[0]
+        margin, distance, key = &search.thresholds.margin, search.candidates.distances[0], search.candidates.keys[0]
         table.append((
-            distance, key, threshold_for_distance(bounds, slack, distance), threshold_for_key(bounds, slack, key),
-            certain_for_distance(bounds, slack, distance),
+            distance, key, threshold_for_distance(bounds, margin, distance), threshold_for_key(bounds, margin, key),
+            certain_for_distance(bounds, margin, distance),
         ))
     workspace_free(&workspace)
     return np.array(table).T
+
+
+def fallbacks_taken(Job job not None, bint scans):
+    """Run a new job for the nearest on this thread. Returns how many exact boxes and float tiles that took."""
+    cdef Batch batch = job.batch
+    cdef Workspace workspace
+    job.write_neighbours(job.k)
+    memset(&workspace, 0, sizeof(workspace))
+    workspace.meter, batch.scans = new_meter(), scans
+    run_batch(&batch, 0, batch.queries.n, &job.sink, &workspace)
+    taken = workspace.meter.exact_boxes, workspace.meter.float_tiles
+    workspace_free(&workspace)
+    return taken

@@ -115,7 +115,8 @@ cdef class Job:
             sink = Sink(write_block, <void*>writer, NULL, NULL, 0, 0)
         cdef Workspace* workspace = SPARE.take(&own)
         workspace.meter = begin_call(cancel)
-        workspace.meter.budget = budget
+        if budget < INT64_MAX:
+            set_budget(&workspace.meter, budget)
         try:
             run_batch(&batch, start, stop, &sink, workspace)
             if not end_call(&workspace.meter):
@@ -129,22 +130,39 @@ cdef class Job:
     def run(self, bint scans, CancelFlag cancel, intp start, intp stop):
         self.run_within(INT64_MAX, scans, cancel, start, stop)
 
-    def mean_walk_work(self, intp samples, double limit):
-        """The coordinates that a walk visits, on a sample of the queries. Stops once the mean must exceed `limit`."""
+    def on_sample(self, Snapshot sample not None, intp k):
+        """A job to probe with: the same queries and bounds on other rows, none of them hidden."""
+        cdef Job job = Job.__new__(Job)
+        job.batch, job.queries, job.bounds, job.outputs = self.batch, self.queries, self.bounds, self
+        if self.k:
+            job.batch.goal.k = min(k + (self.queries is None), sample.n)
+        if self.queries is None:
+            job.batch.bound_step = 0
+        job.use_visible(sample)
+        return job
+
+    def walk_work(self, intp samples, double most_each, double most_in_all):
+        """The coordinates that walks visit, for queries spread over the job. Those that hit a limit get `most_each`."""
+        work = np.full(samples, most_each)
+        cdef double* each = <double*>data_of(work)
         cdef intp done = 0, query
+        cdef int64_t before
         cdef Workspace own
         cdef Workspace* workspace = SPARE.take(&own)
-        workspace.meter = begin_call(None)
-        workspace.meter.budget = <int64_t>(limit * samples)
+        cdef Meter* meter = &workspace.meter
+        meter[0] = begin_call(None)
         try:
-            while done < samples and workspace.meter.status == OK:
-                query = (2 * done + 1) * self.batch.queries.n // (2 * samples)
-                run_batch(&self.batch, query, query + 1, NULL, workspace)
+            while done < samples and meter.work < most_in_all and meter.status == OK:
+                before, query = meter.work, (2 * done + 1) * self.batch.queries.n // (2 * samples)
+                set_budget(meter, <int64_t>each[done])
+                if run_batch(&self.batch, query, query + 1, NULL, workspace) == OVER_BUDGET:
+                    meter.status = OK
+                each[done] = min(each[done], meter.work - before)
                 done += 1
-            end_call(&workspace.meter)
-            return workspace.meter.work / <double>samples
+            end_call(meter)
         finally:
             SPARE.give_back(workspace)
+        return work
 
 
 cdef inline intp kind_of(const Batch* batch) noexcept nogil:

@@ -34,6 +34,10 @@ cdef class OwnedMetric:
                 sphere.unit == "degrees", sphere.radius, sphere.largest_latitude, sphere.largest_longitude
             )
 
+    @property
+    def keeps_coordinates(self):
+        return keeps_coordinates(&self.metric)
+
     def embed(self, cnp.ndarray points, cnp.ndarray working, CancelFlag cancel, intp start, intp stop):
         """Write the working coordinates of a range of points into a C-ordered float64 array."""
         cdef Matrix part = matrix_of(points)

@@ -4,7 +4,8 @@
 # and jobs that are too short for threads, need no Python; all else goes to methods that a subclass supplies.
 #
 # Uses: search/search, search/collectors/nearest, search/collectors/within, search/collectors/by_distance,
-#       search/collectors/by_row, search/collectors/count, python/arrays, python/calling, python/snapshot, python/job
+#       search/collectors/by_row, search/collectors/count, batch/batch, python/arrays, python/calling, python/snapshot,
+#       python/job
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 
@@ -81,14 +82,21 @@ cdef inline intp small_integer(object value) except? -1:
 
 @cython.final
 cdef class Plan:
-    """How to run a short job at once, on the calling thread. If it exceeds its budget of work, it is planned anew."""
+    """How to run a short job at once, on the calling thread. Past its budget of work, or its uses, it is planned anew."""
 
     cdef readonly bint scans
     cdef readonly intp most_neighbours
     cdef readonly int64_t budget
+    cdef int64_t uses  # threads may miscount them, which only moves the next planning
 
-    def __cinit__(self, bint scans, intp most_neighbours, int64_t budget):
-        self.scans, self.most_neighbours, self.budget = scans, most_neighbours, budget
+    def __cinit__(self, bint scans, intp most_neighbours, int64_t budget, int64_t uses=INT64_MAX):
+        self.scans, self.most_neighbours, self.budget, self.uses = scans, most_neighbours, budget, uses
+
+    cdef inline bint admits(self, const Batch* batch) noexcept:
+        cdef intp k = NEIGHBOURS_IN_RANGE if batch.goal.k == ANY_NUMBER else batch.goal.k
+        if self.uses != INT64_MAX:
+            self.uses -= 1
+        return self.uses >= 0 and batch.queries.n * k <= self.most_neighbours
 
 
 cdef class Searchable:
@@ -103,8 +111,8 @@ cdef class Searchable:
     cdef readonly dict plans
     cdef readonly Plan sole_plan
 
-    def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan):
-        self.current, self.d, self.plans, self.sole_plan = snapshot, d, {}, sole_plan
+    def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan, dict plans not None):
+        self.current, self.d, self.plans, self.sole_plan = snapshot, d, plans, sole_plan
 
     @property
     def snapshot(self):
@@ -146,14 +154,13 @@ cdef class Searchable:
         return job
 
     cpdef run(self, Job job, workers, progress):
-        cdef intp m = job.batch.queries.n, k = job.batch.goal.k
         cdef Plan plan = self.sole_plan if self.sole_plan is not None else self.plans.get(kind_of(&job.batch))
         if workers is not None and not (small_integer(workers) > 0 or small_integer(workers) == -1):
             workers = self.read_workers(workers)
         try:
             if (
-                plan is None or progress or m * (NEIGHBOURS_IN_RANGE if k == ANY_NUMBER else k) > plan.most_neighbours
-                or not job.run_within(plan.budget, plan.scans, None, 0, m)
+                plan is None or progress or not plan.admits(&job.batch)
+                or not job.run_within(plan.budget, plan.scans, None, 0, job.batch.queries.n)
             ):
                 self.run_planned(job, workers, progress)
             return

@@ -2,9 +2,13 @@
 #
 # Uses: space/metric, space/keys, search/search, search/filter, search/walk
 
+cdef inline bint is_straight(const Search* search) noexcept nogil:
+    return not (search.query.wraps | search.query.is_pulled)
+
+
 cdef inline intp axes_to_unroll(const Search* search) noexcept nogil:
-    """The unrolled forms wrap nothing, and look no row up."""
-    cdef bint is_simple = search.goal.hidden == NULL and search.goal.trace == NULL and not search.query.wraps
+    """The unrolled forms take gaps as they are, and look no row up."""
+    cdef bint is_simple = search.goal.hidden == NULL and search.goal.trace == NULL and is_straight(search)
     return search.index.unrolled_axes if is_simple else 0
 
 
@@ -27,11 +31,11 @@ cdef inline void walk_tree_in(Search** searches, intp count, const coord* points
 
 cdef void walk_tree(Search** searches, intp count) noexcept nogil:
     """The searches have entered the same index, and know their homes in it."""
-    cdef const Matrix* points = &searches[0].index.space.points
+    cdef const Matrix* points
     cdef intp alike
     while count:
-        alike = 1 if searches[0].index.space.metric.periods != NULL else count
-        while alike < count and searches[alike].query.wraps == searches[0].query.wraps:
+        points, alike = &searches[0].index.space.points, 1
+        while alike < count and is_straight(searches[alike]) == is_straight(searches[0]):
             alike += 1
         if points.is_double:
             walk_tree_in(searches, alike, <const double*>points.data)

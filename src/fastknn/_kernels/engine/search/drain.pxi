@@ -14,7 +14,7 @@ cdef inline intp next_slice(const Search* search) noexcept nogil:
 cdef void drain(Search** searches, intp count) noexcept nogil:
     """Every step is a chain of dependent instructions, so it is done for all searches in turn, whose chains overlap."""
     cdef Search* search
-    cdef intp left = 1, size, i
+    cdef intp left = count, size, i
     for i in range(count):
         searches[i].candidates.chosen = searches[i].candidates.spots
         if searches[i].goal.collector.choose != NULL:

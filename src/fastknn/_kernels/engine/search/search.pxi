@@ -6,7 +6,7 @@
 #         search_enter                for each index; then a walk or a scan, and `drain`
 #       collector.finish
 #
-# Uses: space/bounds, space/points, space/query, tree/nodes, search/candidates, search/heap
+# Uses: space/bounds, space/points, space/query, tree/nodes, tree/boxes, search/candidates, search/heap
 
 cdef struct Search
 
@@ -35,7 +35,7 @@ cdef struct Goal:
 
 
 cdef struct Thresholds:
-    double slack
+    Margin margin
     int32_t passing  # the largest key that may be wanted
     int32_t certain  # children whose farthest corners have keys up to this are offered to `take_whole`
     bint follows_least  # whether each leaf lowers `passing` itself, to the least key so far
@@ -56,6 +56,8 @@ cdef enum:
 
 cdef struct Walk:
     intp home  # a slot
+    bint is_exact  # whether float64 decides on boxes, since the keys could not tell points apart
+    Buffer box_gaps  # scratch for that
     bint starts_at_home  # to get a first threshold
     int unordered_lanes  # up to this many children of a node are taken in any order, not nearest first
     intp pending  # leaves that wait to be filtered
@@ -83,13 +85,15 @@ cdef inline bint search_open(Search* search, const Goal* goal, intp d, Meter* me
 
 
 cdef inline intp search_bytes(const Search* search) noexcept nogil:
-    return search.query.memory.size + search.candidates.memory.size + search.result.heap.memory.size
+    cdef intp scratch = search.query.memory.size + search.walk.box_gaps.size
+    return scratch + search.candidates.memory.size + search.result.heap.memory.size
 
 
 cdef void search_free(Search* search) noexcept nogil:
     free(search.query.memory.data)
     free(search.candidates.memory.data)
     free(search.result.heap.memory.data)
+    free(search.walk.box_gaps.data)
 
 
 cdef inline void search_begin(Search* search, double guess) noexcept nogil:
@@ -104,12 +108,12 @@ cdef inline void lower_to_bound(Search* search) noexcept nogil:
     if search.result.bound < INFINITY:
         thresholds.passing = min(
             thresholds.passing,
-            threshold_for_distance(&search.index.space.bounds, thresholds.slack, search.result.bound),
+            threshold_for_distance(&search.index.space.bounds, &thresholds.margin, search.result.bound),
         )
 
 
 cdef inline int32_t threshold_past(const Search* search, int32_t key) noexcept nogil:
-    return threshold_for_key(&search.index.space.bounds, search.thresholds.slack, key)
+    return threshold_for_key(&search.index.space.bounds, &search.thresholds.margin, key)
 
 
 cdef bint reaches_across(const Search* search) noexcept nogil:
@@ -124,22 +128,45 @@ cdef bint reaches_across(const Search* search) noexcept nogil:
     return not is_beyond(index.space.bounds.squares, clearance, search.thresholds.passing)
 
 
-cdef inline void search_enter(Search* search, const Index* index) noexcept nogil:
-    """The caller must check the meter before it filters anything."""
+cdef inline double gap_to_index(const Index* index, const double* point) noexcept nogil:
+    if index.space.metric.periods != NULL:
+        return 0
+    if index.space.points.d == 3:  # a constant unrolls the loop
+        return gap_to_box(index.lows, index.highs, point, index.space.scales, 3)
+    return gap_to_box(index.lows, index.highs, point, index.space.scales, index.space.points.d)
+
+
+cdef inline bint is_out_of_reach(const Index* index, double gap, double bound) noexcept nogil:
+    cdef const Bounds* bounds = &index.space.bounds
+    cdef Margin margin = Margin(bounds.slack, 0)
+    return gap > 0 and is_beyond(bounds.squares, gap, threshold_for_distance(bounds, &margin, bound))
+
+
+cdef inline bint search_enter(Search* search, const Index* index) noexcept nogil:
+    """False if nothing in the index can be wanted. The caller must check the meter before it filters anything."""
     cdef const Space* space = &index.space
     cdef Query* query = &search.query
-    search.index = index
-    search.thresholds = Thresholds(
-        slack=space.bounds.slack, passing=OPEN, certain=CLOSED, follows_least=False, least=OPEN
-    )
-    if not space.points.is_double and space.points.d == 3:  # a constant unrolls the loops
-        search.thresholds.slack += query_narrow(query, space.scales, 3)
+    cdef Margin margin = Margin(space.bounds.slack, 0)
+    cdef double gap = gap_to_index(index, query.point)
+    if is_out_of_reach(index, gap, search.result.bound):
+        return False
+    search.index, query.origin, query.is_pulled = index, query.point, False
+    if gap > space.bounds.far_gap:
+        query_anchor(query, space, index.lows, index.highs, &margin)
+    if not space.points.is_double and space.points.d == 3:
+        margin.slack += query_narrow(query, space.scales, 3)
     elif not space.points.is_double:
-        search.thresholds.slack += query_narrow(query, space.scales, space.points.d)
+        margin.slack += query_narrow(query, space.scales, space.points.d)
+    search.thresholds = Thresholds(margin=margin, passing=OPEN, certain=CLOSED, follows_least=False, least=OPEN)
     lower_to_bound(search)
     query.wraps = space.metric.periods != NULL and reaches_across(search)
-    search.candidates.count = search.walk.pending = 0
+    search.candidates.count = search.walk.pending = search.walk.is_exact = 0
     search.goal.collector.start(search)
+    return True
+
+
+cdef inline void walk_exactly(Search* search) noexcept nogil:
+    search.walk.is_exact, search.walk.unordered_lanes = True, 0
 
 
 cdef inline void spend(Search* search, int64_t work) noexcept nogil:

@@ -1,7 +1,8 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 #
-# Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search, search/filter
+# Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search, search/exact,
+#       search/filter
 
 cdef enum:
     UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
@@ -47,13 +48,21 @@ cdef inline void visit_leaf(Search* search, form* kind, const coord* points, int
         visit_spots(search, kind, points, start, stop)
 
 
+cdef void visit_copies(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    stop = end_of_copies(search, start, stop)
+    visit_spots(search, kind, points, start, stop)
+    if search.candidates.count >= search.goal.k > 1:  # the threshold can fall to these at once
+        search.goal.collector.make_room(search)
+
+
 cdef inline void visit_child(
     Search* search, form* kind, const coord* points, const Node* node, intp lane
 ) noexcept nogil:
     cdef intp start = node.starts[lane], stop = node.starts[lane + 1]
     if node.children[lane] == COPIES:
-        stop = end_of_copies(search, start, stop)
-    visit_leaf(search, kind, points, start, stop)
+        visit_copies(search, kind, points, start, stop)
+    else:
+        visit_leaf(search, kind, points, start, stop)
 
 
 cdef void visit_pending(Search* search, form* kind, const coord* points) noexcept nogil:
@@ -105,10 +114,15 @@ cdef void visit_children(
     cdef vi keys = child_keys[0], inner
     cdef vi keys_with_lanes = vi_or(vi_and(keys, vi_splat(-LANES)), vi_lanes())
     cdef unsigned inside
-    cdef intp lane, child
+    cdef intp lane, child, chosen = 0
     while mask:
         if lane_count(mask) <= search.walk.unordered_lanes:
             lane = first_lane(mask)
+        elif search.walk.is_exact:
+            mask = choose_exactly(search, node, mask, &chosen)
+            if not mask:
+                break
+            lane = chosen
         else:
             lane = lane_of(least_where(keys_with_lanes, mask))
         child = node.children[lane]
@@ -126,7 +140,7 @@ cdef inline bint stays_inside(const Search* search, form* kind, intp number) noe
     """Whether every point outside a node is beyond the threshold, because each wall of the node's cell is."""
     cdef const Space* space = &search.index.space
     cdef const double* cell = search.index.tree.cells + number * 2 * axes_of(space, kind)
-    cdef const double* point = search.query.point
+    cdef const double* point = search.query.origin
     cdef double clearance = min(point[0] - cell[0], cell[1] - point[0]) * space.scales[0]
     cdef intp j
     if not is_unrolled(kind) and search.query.wraps:
@@ -156,9 +170,11 @@ cdef inline void backtrack(Search* search, form* kind, const coord* points) noex
 cdef inline void visit_home(Search* search, form* kind, const coord* points) noexcept nogil:
     cdef const Node* node = search.index.tree.nodes + node_of(search.walk.home)
     cdef intp lane = lane_of(search.walk.home)
-    prefetch(search.index.space.rows + node.starts[lane])
-    prefetch(search.index.space.rows + node.starts[lane + 1] - 1)
-    visit_child(search, kind, points, node, lane)
+    search.walk.starts_at_home |= node.children[lane] == COPIES  # they may be all that it needs
+    if search.walk.starts_at_home:
+        prefetch(search.index.space.rows + node.starts[lane])
+        prefetch(search.index.space.rows + node.starts[lane + 1] - 1)
+        visit_child(search, kind, points, node, lane)
 
 
 cdef void walk_tree_as(Search** searches, intp count, form* kind, const coord* points) noexcept nogil:
@@ -169,8 +185,7 @@ cdef void walk_tree_as(Search** searches, intp count, form* kind, const coord* p
             visit_spots(searches[i], kind, points, 0, searches[i].index.space.points.n)
         return
     for i in range(count):
-        if searches[i].walk.starts_at_home:
-            visit_home(searches[i], kind, points)
+        visit_home(searches[i], kind, points)
     for i in range(count):
         backtrack(searches[i], kind, points)
     for i in range(count):

@@ -8,28 +8,40 @@
 # error   A scaled gap is rounded three times at most: its difference, its scale, and their product. That is 3u, which
 #         every norm passes on. The first of d terms is then rounded by d - 1 additions, and for p=2 by its own square;
 #         all terms are >= 0, so no error is amplified, and the root halves these. A maximum rounds nothing:
-#             p=1: (3 + d - 1) u        p=2: (3 + d / 2) u        p=inf: 3u
+#             p=1: (3 + d - 1) u        p=2: (3.5 + d / 2) u      p=inf: 3u
 #         Other p take three rough logarithms, each off by 1.4e-4 and by 2e-5 of rounding, which is a factor of 1.1e-4
 #         each; two rough powers, at 3e-5 each; and 1.1e-5 for capping p. That is 4.1e-4 more than for p=1.
 #         Products of errors, and the float64 steps on both sides, add under 1% to all this for d < 2^16.
-# slack   A square below 2^-126 may vanish, and d of them make (2^-126 d)^(1/2). R has absolute errors of its own: see
-#         `absolute_error`. A query that is rounded to float32 moves F by at most the sum of its scaled roundings.
+# slack   A square below 2^-126 may vanish, and d of them make (2^-126 d)^(1/2). As unit <= 2^1000, that also covers
+#         what underflows in R, except for the squares that a cosine reports. A query that is rounded to float32 moves F
+#         by at most the sum of its scaled roundings.
 # ceiling Near the top of either type's range, keys overflow and distances tie at inf, so no claim is made there.
 #
 # A box's key is that of its nearest point, by the same steps. Rounding keeps order, so the claim bounds all inside it.
+#
+# Far queries. Let q lie outside the box of all points, by o_j on each axis and by O in all, and let t_j be a point's gap
+# from the nearest place in that box. Then R - O = sum t_j for p=1, and R^2 - O^2 = sum t_j (t_j + 2 o_j) for p=2. Keys are
+# made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is. The sum
+# in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
 #
 # Byte codes. A point is weighted, centred, divided by one step for all axes, clipped to a cube and rounded: x -> c(x).
 # Clipping moves no two points apart, and rounding moves a clipped point by its residual e. So in the codes' norm N,
 #
 #     |c(x) - c(q)| <= |x - q|_N / step + e_x + e_q,    and    |v|_N <= |v|_p * d^max(0, 1/N - 1/p).
 #
+# Float tiles compute |x|^2 - 2 x.q in float32, in the codes' units but with nothing clipped. Each of its d products has
+# two rounded factors and up to d roundings more, and three steps combine the parts. So it is off by at most
+# (d + 8) u (|x|^2 + 2 |x| |q|), which grows only as fast as the differences between the points do.
+#
 # Uses: space/metric
 
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
     CLOSED = -1  # passes nothing
+    TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range
 
 cdef double ROUNDING = 1.0 / (1 << 24)  # u
+cdef double FLOAT64_ROUNDING = 1.0 / (1LL << 53)
 cdef double SECOND_ORDER = 1.01
 cdef double ROUGH_POWER_ERROR = 4.1e-4
 cdef double SMALLEST_GAP = 1.1e-19  # 2^-63
@@ -37,6 +49,10 @@ cdef double LARGEST_KEY = 1e37
 cdef double LARGEST_DISTANCE = 1e307
 cdef double LARGEST_FLOAT32_QUERY = 1e38  # stored values are below 1e37, so no difference overflows
 cdef double SMALL_SLACK = 1e-15
+cdef double SMALLEST_CHORD = 1e-161  # its square is the smallest double
+cdef double FAR_GAP = 32 << TYPICAL_EXPONENT  # from here on, the pad for p=2 would reach to the next point
+cdef double LARGEST_OFFSET = 1e18  # its square is a float32
+cdef double TILE_UNDERFLOW = 1e-20
 cdef double CODE_ROUNDING = 1e-4  # of a coordinate below 256, on its way through float32
 
 
@@ -47,6 +63,7 @@ cdef struct Bounds:
     double error
     double slack  # before a query adds its own
     double ceiling
+    double far_gap  # a query that is farther outside the box of all points gets an offset
     # With up to SMALL_SLACK, a threshold comes from a key by integer steps. From `least_key` on, twice that slack is
     # under u F / 2, and each of `key_padding` steps adds at least u to the key.
     int32_t least_key
@@ -54,18 +71,20 @@ cdef struct Bounds:
     int32_t ceiling_key
 
 
+cdef struct Margin:
+    # One query's part in its thresholds.
+    double slack
+    double offset
+
+
 cdef inline double relative_error(Norm norm, intp d) noexcept nogil:
-    cdef double roundings = 3 + (0 if norm == CHEBYSHEV else d / 2.0 if norm == EUCLIDEAN else d - 1)
+    cdef double roundings = 3 + (0 if norm == CHEBYSHEV else (d + 1) / 2.0 if norm == EUCLIDEAN else d - 1)
     return SECOND_ORDER * (roundings * ROUNDING + (ROUGH_POWER_ERROR if norm == MINKOWSKI else 0))
 
 
-cdef inline double absolute_error(Report report) noexcept nogil:
-    """Of the norm behind a reported distance, for each column."""
-    if report == ANGLE:
-        return 1e-15  # unit vectors whose lengths are rounded
-    if report == COSINE:
-        return 1e-161  # squares that underflow
-    return 1e-322  # terms that underflow
+cdef inline double refine_error(intp d) noexcept nogil:
+    """Relative, of any norm in float64, with room for the last bits of the C library's functions."""
+    return (d + 32) * FLOAT64_ROUNDING
 
 
 cdef inline double to_key_scale(const Bounds* bounds, double norm) noexcept nogil:
@@ -76,7 +95,8 @@ cdef Bounds bounds_for(const Metric* metric, double unit) noexcept nogil:
     cdef Bounds bounds
     bounds.metric, bounds.unit, bounds.squares = metric, unit, metric.norm == EUCLIDEAN
     bounds.error = relative_error(metric.norm, metric.d)
-    bounds.slack = SMALLEST_GAP * sqrt(metric.d) + unit * metric.d * absolute_error(metric.report)
+    bounds.slack = sqrt(metric.d) * (SMALLEST_GAP + (unit * SMALLEST_CHORD if metric.report == COSINE else 0))
+    bounds.far_gap = FAR_GAP if metric.norm == EUCLIDEAN else 0 if metric.norm == MANHATTAN else INFINITY
     bounds.ceiling = min(LARGEST_KEY, to_key_scale(&bounds, min(LARGEST_DISTANCE * unit, LARGEST_KEY)))
     bounds.ceiling_key = float_bits(<float>bounds.ceiling)
     bounds.least_key = float_bits(<float>to_key_scale(&bounds, 4 * SMALL_SLACK / ROUNDING))
@@ -95,6 +115,16 @@ cdef double round_to_float32(const double* point, const double* scales, intp d, 
     return SECOND_ORDER * rounding
 
 
+cdef inline double slack_for_offset(const Bounds* bounds, double offset) noexcept nogil:
+    cdef double doubt = 2 * refine_error(bounds.metric.d) * offset  # in R - O
+    return sqrt(2 * (doubt + bounds.slack) * offset) if bounds.squares else doubt
+
+
+cdef inline double norm_less_offset(const Bounds* bounds, const Margin* margin, double distance) noexcept nogil:
+    cdef double norm = norm_of_distance(bounds.metric, distance) * bounds.unit, excess = max(norm - margin.offset, 0)
+    return sqrt(excess * (norm + margin.offset)) if margin.offset and bounds.squares else excess
+
+
 cdef inline double norm_of_key(const Bounds* bounds, int32_t key) noexcept nogil:
     return sqrt(<double>bits_float(key)) if bounds.squares else bits_float(key)
 
@@ -105,12 +135,13 @@ cdef inline int32_t threshold_for_norm(const Bounds* bounds, double slack, doubl
     return float_bits(<float>key) if key < bounds.ceiling else OPEN  # a key is a float, so it rounds no higher
 
 
-cdef inline int32_t threshold_for_distance(const Bounds* bounds, double slack, double distance) noexcept nogil:
-    return threshold_for_norm(bounds, slack, norm_of_distance(bounds.metric, distance) * bounds.unit)
+cdef inline int32_t threshold_for_distance(const Bounds* bounds, const Margin* margin, double distance) noexcept nogil:
+    return threshold_for_norm(bounds, margin.slack, norm_less_offset(bounds, margin, distance))
 
 
-cdef inline int32_t threshold_for_key(const Bounds* bounds, double slack, int32_t key) noexcept nogil:
+cdef inline int32_t threshold_for_key(const Bounds* bounds, const Margin* margin, int32_t key) noexcept nogil:
     """No point as near as the one with this key has a larger key. That one has R <= (F + slack) / (1 - error)."""
+    cdef double slack = margin.slack
     if slack > SMALL_SLACK:
         return threshold_for_norm(bounds, slack, (norm_of_key(bounds, key) + slack) / (1 - bounds.error))
     key = max(key, bounds.least_key) + bounds.key_padding
@@ -122,9 +153,9 @@ cdef inline bint is_beyond(bint squares, double scaled_gap, int32_t threshold) n
     return (scaled_gap * fabs(scaled_gap) if squares else scaled_gap) > bits_float(threshold)
 
 
-cdef inline int32_t certain_for_distance(const Bounds* bounds, double slack, double distance) noexcept nogil:
+cdef inline int32_t certain_for_distance(const Bounds* bounds, const Margin* margin, double distance) noexcept nogil:
     """Every point with a key up to this is within the distance."""
-    cdef double norm = norm_of_distance(bounds.metric, distance) * bounds.unit * (1 - bounds.error) - slack
+    cdef double norm = norm_less_offset(bounds, margin, distance) * (1 - bounds.error) - margin.slack
     if distance == INFINITY:
         return OPEN
     if not norm > 0:
@@ -138,7 +169,21 @@ cdef inline double code_residual(Norm norm, double measured, intp d) noexcept no
     return measured * (1 + d * ROUNDING) + CODE_ROUNDING * norm_of_ones
 
 
-cdef inline double steps_per_norm(const Bounds* bounds, Norm code_norm, double step) noexcept nogil:
-    """Turns a threshold's norm, which is at least the R of all that it must pass, into steps between codes."""
+cdef inline double steps_within(const Bounds* bounds, Norm code_norm, double step, double norm) noexcept nogil:
+    """The most steps between the points of a pair with R <= norm. Neither division can lose what a step could hold."""
     cdef double inverse_power = 1 if code_norm == MANHATTAN else 0.5 if code_norm == EUCLIDEAN else 0
-    return pow(bounds.metric.d, max(0, inverse_power - 1 / bounds.metric.p)) / (bounds.unit * step)
+    cdef double steps = norm / bounds.unit / step
+    if code_norm != bounds.metric.norm:
+        steps *= pow(bounds.metric.d, max(0, inverse_power - 1 / bounds.metric.p))
+    return steps
+
+
+cdef inline float tile_error(intp d) noexcept nogil:
+    return SECOND_ORDER * (d + 8) * ROUNDING
+
+
+cdef inline float tile_limit(double squared_reach, double squared_query, intp d) noexcept nogil:
+    """No point within reach has a larger |x|^2 - 2 x.q."""
+    cdef double limit = squared_reach - squared_query + 4 * refine_error(d) * (squared_reach + squared_query)
+    limit += 2 * ROUNDING * fabs(limit) + TILE_UNDERFLOW
+    return limit if limit < LARGEST_KEY and squared_query < LARGEST_OFFSET * LARGEST_OFFSET else INFINITY

@@ -60,9 +60,7 @@ cdef inline vf open_gaps(const coord* values, const coord* query, const coord* s
     return signed_gaps(values, query, scale, shape)
 
 
-cdef inline vf periodic_gaps(
-    const double* values, const double* query, const double* period, const double* scale, Shape shape
-) noexcept nogil:
+cdef inline vd periodic_gaps(const double* values, const double* query, const double* period, Shape shape) noexcept nogil:
     """The steps of `separation`, on a range of differences. Rounding keeps their order, so this adds no error."""
     cdef vd at = vd_load(query) if shape == ROW else vd_splat(query[0])
     cdef vd side = vd_load(period) if shape == ROW else vd_splat(period[0])
@@ -78,7 +76,7 @@ cdef inline vf periodic_gaps(
         if shape == NEAR_CORNERS:
             gap = vd_max(gap, vd_splat(0))
         gap = vd_min(vd_min(near, gap), vd_sub(side, vd_sub(finite_far, side)))
-    return vd_narrow(vd_mul(gap, vd_load(scale) if shape == ROW else vd_splat(scale[0])))
+    return gap
 
 
 cdef inline vf scaled_gaps(
@@ -92,12 +90,15 @@ cdef inline vf scaled_gaps(
     else:
         values += step * (space.points.column_step if shape == COLUMNS else 2 * LANES)
     if coord is float:
-        point, scale = query.point32, space.scales32
+        point, scale = query.origin32, space.scales32
     else:
-        point, scale = query.point, space.scales
+        point, scale = query.origin, space.scales
     if coord is double:
         if not is_unrolled(kind) and query.wraps:
-            return periodic_gaps(values, point + axis, space.metric.periods + axis, scale + axis, shape)
+            return vd_narrow(vd_mul(
+                periodic_gaps(values, point + axis, space.metric.periods + axis, shape),
+                vd_load(scale + axis) if shape == ROW else vd_splat(scale[axis]),
+            ))
     return open_gaps(values, point + axis, scale + axis, shape)
 
 
@@ -121,12 +122,18 @@ cdef inline vf rough_exp2(vf x) noexcept nogil:
     return vi_as_float(vf_truncate(vf_mul(vf_sub(biased, sag), vf_splat(1 << 23))))
 
 
-cdef inline vf accumulate(form* _, vf total, vf gap) noexcept nogil:
+cdef inline vf accumulate(
+    const Space* space, const Query* query, form* kind, const coord* values, intp step, Shape shape, vf total
+) noexcept nogil:
+    cdef vf gap = scaled_gaps(space, query, kind, values, step, shape), pull
     if form is Manhattan:
         return vf_add(total, vf_abs(gap))
     elif form is Chebyshev or form is Minkowski:
         return vf_max(total, vf_abs(gap))
     else:
+        if form is Euclidean and query.is_pulled:
+            pull = vf_load(query.pulls + step * LANES) if shape == ROW else vf_splat(query.pulls[step])
+            return vf_muladd(vf_abs(gap), vf_add(vf_abs(gap), pull), total)
         return vf_muladd(gap, gap, total)
 
 
@@ -147,17 +154,17 @@ cdef inline vi keys_of(
     cdef float p
     if shape == ROW:  # two chains, since one row has no other work to hide their latency
         for step in range(steps >> 1):
-            total = accumulate(kind, total, scaled_gaps(space, query, kind, values, 2 * step, shape))
-            other = accumulate(kind, other, scaled_gaps(space, query, kind, values, 2 * step + 1, shape))
+            total = accumulate(space, query, kind, values, 2 * step, shape, total)
+            other = accumulate(space, query, kind, values, 2 * step + 1, shape, other)
         if steps & 1:
-            total = accumulate(kind, total, scaled_gaps(space, query, kind, values, steps - 1, shape))
+            total = accumulate(space, query, kind, values, steps - 1, shape, total)
         if form is Chebyshev or form is Minkowski:
             total = vf_splat(vf_most(vf_max(total, other)))
         else:
             total = vf_splat(vf_total(vf_add(total, other)))
     else:
         for step in range(steps):
-            total = accumulate(kind, total, scaled_gaps(space, query, kind, values, step, shape))
+            total = accumulate(space, query, kind, values, step, shape, total)
     if form is Minkowski:
         # largest * (sum of (gap / largest)^p)^(1/p). The root undoes what the power does to a logarithm's error.
         p, top, powers = min(space.metric.p, 1e6), rough_log2(total), vf_splat(0)

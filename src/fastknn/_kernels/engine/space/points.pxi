@@ -3,7 +3,6 @@
 # Uses: space/metric, space/bounds
 
 cdef enum:
-    TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range
     SCALE_SAMPLES = 9
     COPY_ROWS = 512  # copied at a time, so that they are checked while in the cache
 
@@ -23,7 +22,6 @@ cdef inline intp column_step_for(intp n) noexcept nogil:
 
 
 cdef void lay_out(Space* space, bint by_row) noexcept nogil:
-    """Store by row from now on, or by column. The points must be filled in afterwards."""
     cdef Matrix* points = &space.points
     cdef intp size = 4 << points.is_double, j
     space.by_row = by_row
@@ -36,27 +34,34 @@ cdef void lay_out(Space* space, bint by_row) noexcept nogil:
     memset(address(points, points.n - 1, points.d - 1) + size, 0, OVERREAD * size)
 
 
-cdef inline void copy_values(const coord* source, intp step, intp count, char* target, bint to_double) noexcept nogil:
+cdef inline void copy_values(const coord* source, intp step, intp count, coord* target) noexcept nogil:
     cdef intp i
-    if to_double:
-        for i in range(count):
-            (<double*>target)[i] = source[i * step]
+    for i in range(count):
+        target[i] = source[i * step]
+
+
+cdef void copy_line(const char* values, intp step, intp count, bint is_double, char* line) noexcept nogil:
+    if is_double:
+        copy_values(<const double*>values, step, count, <double*>line)
     else:
-        for i in range(count):
-            (<float*>target)[i] = source[i * step]
+        copy_values(<const float*>values, step, count, <float*>line)
 
 
-cdef void copy_line(
-    const Matrix* source, const char* values, intp step, intp count, const Matrix* target, char* line
+cdef void gather_columns(const Matrix* source, const int32_t* rows, const Matrix* part, coord* target) noexcept nogil:
+    cdef const coord* values
+    cdef intp i, j
+    for i in range(part.n):
+        values = <coord*>address(source, rows[i], 0)
+        prefetch(address(source, rows[min(i + LANES, part.n - 1)], 0))
+        prefetch(address(source, rows[min(i + LANES, part.n - 1)], part.d - 1))
+        for j in range(part.d):
+            target[j * part.column_step + i] = values[j * source.column_step]
+
+
+cdef double fill_spots(
+    Space* space, const Matrix* source, bint in_order, intp start, intp stop, Meter* meter
 ) noexcept nogil:
-    if source.is_double:
-        copy_values(<const double*>values, step, count, line, target.is_double)
-    else:
-        copy_values(<const float*>values, step, count, line, target.is_double)
-
-
-cdef double fill_spots(Space* space, const Matrix* source, intp start, intp stop, Meter* meter) noexcept nogil:
-    """Copy in the rows of these spots, which by column must be in order. Returns about their largest magnitude."""
+    """Copy in the rows of these spots, from a source of the same type. Returns about their largest magnitude."""
     cdef Matrix part = space.points
     cdef double largest = 0
     cdef const char* values
@@ -66,10 +71,14 @@ cdef double fill_spots(Space* space, const Matrix* source, intp start, intp stop
         if space.by_row:
             for i in range(part.n):
                 values = address(source, space.rows[start + i], 0)
-                copy_line(source, values, source.column_step, part.d, &part, address(&part, i, 0))
-        else:
+                copy_line(values, source.column_step, part.d, part.is_double, address(&part, i, 0))
+        elif in_order:
             for j in range(part.d):
-                copy_line(source, address(source, start, j), source.row_step, part.n, &part, address(&part, 0, j))
+                copy_line(address(source, start, j), source.row_step, part.n, part.is_double, address(&part, 0, j))
+        elif part.is_double:
+            gather_columns(source, space.rows + start, &part, <double*>part.data)
+        else:
+            gather_columns(source, space.rows + start, &part, <float*>part.data)
         largest = max(largest, matrix_peak(part))
         start += part.n
     if largest == INFINITY:
@@ -77,26 +86,34 @@ cdef double fill_spots(Space* space, const Matrix* source, intp start, intp stop
     return largest
 
 
+cdef double gap_to_a_neighbour(const Space* space, intp spot) noexcept nogil:
+    """To a point that is stored nearby, and so in a tree lies nearby. Past copies, it looks ever farther."""
+    cdef const Matrix* points = &space.points
+    cdef double widest = 0, difference
+    cdef intp ahead = 1, other, j
+    while widest == 0 and ahead < points.n:
+        other = (spot + ahead) % points.n
+        for j in range(points.d):
+            difference = value_at(points, spot, j) - value_at(points, other, j)
+            widest = max(widest, space.metric.roots[j] * fabs(difference))
+        ahead *= 4
+    return min(widest, DBL_MAX)
+
+
 cdef int typical_exponent(const Space* space) noexcept nogil:
-    """The binary exponent of a typical distance between points: a median, so that outliers do not move it."""
-    cdef int exponents[SCALE_SAMPLES]
-    cdef intp n = space.points.n, count = 0, first, second, i, j
-    cdef const double* roots = space.metric.roots
-    cdef double widest
+    """Of the distances that searches meet: the lower quartile of a sample, which outliers and fill values leave be."""
+    cdef double gaps[SCALE_SAMPLES]
+    cdef intp count = 0, i, j
+    cdef int exponent = 0
     for i in range(SCALE_SAMPLES):
-        first = i * n // SCALE_SAMPLES
-        second, widest = (first + n // 2) % n, 0
-        for j in range(space.points.d):
-            widest = max(
-                widest, roots[j] * fabs(value_at(&space.points, first, j) - value_at(&space.points, second, j))
-            )
-        if widest > 0:
-            frexp(min(widest, 1e308), &exponents[count])
+        gaps[count] = gap_to_a_neighbour(space, i * space.points.n // SCALE_SAMPLES)
+        if gaps[count] > 0:
             for j in range(count, 0, -1):
-                if exponents[j] < exponents[j - 1]:
-                    exponents[j], exponents[j - 1] = exponents[j - 1], exponents[j]
+                gaps[j - 1], gaps[j] = min(gaps[j - 1], gaps[j]), max(gaps[j - 1], gaps[j])
             count += 1
-    return exponents[count // 2] if count else 0
+    if count:
+        frexp(gaps[count // 4], &exponent)
+    return exponent
 
 
 cdef void calibrate(Space* space) noexcept nogil:

@@ -1,10 +1,14 @@
 # One query, in the forms that the filter and the refine step read.
 #
-# Uses: space/bounds
+# Uses: space/bounds, space/points
 
 cdef struct Query:
     double* point  # in working coordinates, padded with zeros to whole vectors
-    float* point32  # the same, for an index of float32
+    const double* origin  # from which the filter measures: `point` or, for a far query, `anchor`
+    float* origin32  # the same, for an index of float32
+    double* anchor  # the nearest place in the box of the present index
+    float* pulls  # twice the scaled gaps between the two; see "far queries" in bounds.pxi
+    bint is_pulled  # whether they count
     bint is_float32  # whether that is exact
     bint wraps  # whether a wanted point of the present index could be nearest across a periodic wall
     int64_t* coordinates  # scratch for the descent
@@ -16,13 +20,15 @@ cdef struct Query:
 
 cdef inline bint query_reserve(Query* query, intp d, Meter* meter) noexcept nogil:
     cdef intp size = padded(d)
-    query.point = <double*>reserve(&query.memory, size * (sizeof(double) + sizeof(int64_t) + sizeof(float)), meter)
+    query.point = <double*>reserve(&query.memory, 4 * size * sizeof(double), meter)
     if query.point == NULL:
         return False
-    query.coordinates = <int64_t*>(query.point + size)
-    query.point32 = <float*>(query.coordinates + size)
+    query.anchor = query.point + size
+    query.coordinates = <int64_t*>(query.anchor + size)
+    query.origin32 = <float*>(query.coordinates + size)
+    query.pulls = query.origin32 + size
     vd_store(query.point + size - LANES, vd_splat(0))
-    vi_store(query.point32 + size - LANES, vi_splat(0))
+    vi_store(query.origin32 + size - LANES, vi_splat(0))
     return True
 
 
@@ -38,10 +44,27 @@ cdef inline bint query_read(Query* query, const Matrix* points, intp row, intp d
 
 
 cdef inline double query_narrow(Query* query, const double* scales, intp d) noexcept nogil:
-    """Fill in `point32`, and return the slack that this adds."""
+    """Fill in `origin32`, and return the slack that this adds."""
     cdef intp j
     if not query.is_float32:
-        return round_to_float32(query.point, scales, d, query.point32)
+        return round_to_float32(query.origin, scales, d, query.origin32)
     for j in range(d):
-        query.point32[j] = <float>query.point[j]
+        query.origin32[j] = <float>query.origin[j]
     return 0
+
+
+cdef void query_anchor(
+    Query* query, const Space* space, const double* lows, const double* highs, Margin* margin
+) noexcept nogil:
+    """Have the filter measure from the nearest place in the box, for p=1 or 2."""
+    cdef double offset = 0, gap
+    cdef intp j
+    for j in range(padded(space.points.d)):
+        query.anchor[j] = max(lows[j], min(query.point[j], highs[j])) if j < space.points.d else 0
+        gap = min(fabs(query.point[j] - query.anchor[j]) * space.scales[j], LARGEST_OFFSET)
+        query.pulls[j] = 2 * gap
+        offset += to_key_scale(&space.bounds, gap)
+    offset = sqrt(offset) if space.bounds.squares else offset
+    if offset < LARGEST_OFFSET:
+        query.origin, query.is_pulled = query.anchor, space.bounds.squares
+        margin.offset, margin.slack = offset, margin.slack + slack_for_offset(&space.bounds, offset)

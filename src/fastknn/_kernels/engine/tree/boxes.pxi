@@ -1,23 +1,36 @@
-# The tight box of each child of each node.
+# The tight box, and the first row, of each child of each node.
 #
-# Uses: space/points, space/keys, tree/nodes, tree/split
-
-cdef enum:
-    FEWEST_COPIES = 8  # a shorter leaf is filtered like any other
-
+# Uses: space/points, space/keys, tree/nodes
 
 cdef inline intp box_bytes(const Space* space) noexcept nogil:
     return 2 * LANES * space.points.d * (4 << space.points.is_double)
 
 
 cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box) noexcept nogil:
-    cdef intp start = node.starts[lane], count = node.starts[lane + 1] - start, j
-    cdef bint is_point = count >= FEWEST_COPIES
-    for j in range(space.points.d):
-        extent(<coord*>address(&space.points, start, j), count, box, box + LANES)
-        is_point &= box[0] == box[LANES]
-        box += 2 * LANES
+    cdef intp start = node.starts[lane], stop = node.starts[lane + 1], d = space.points.d, first = 0, width, j
+    cdef bint is_point = stop - start >= FEWEST_COPIES
+    cdef coord lows[AXES_AT_ONCE]
+    cdef coord highs[AXES_AT_ONCE]
+    while first < d:
+        width = min(d - first, <intp>AXES_AT_ONCE)
+        if space.by_row:
+            row_extents(&space.points, NULL, start, stop, 1, first, width, lows, highs)
+        for j in range(width):
+            if not space.by_row:
+                extent(<coord*>address(&space.points, start, first + j), stop - start, lows + j, highs + j)
+            box[0], box[LANES] = lows[j], highs[j]
+            is_point &= lows[j] == highs[j]
+            box += 2 * LANES
+        first += width
     node.children[lane] = COPIES if is_point else NO_NODE
+
+
+cdef inline int32_t least_of(const int32_t* values, intp count) noexcept nogil:
+    cdef vi least = vi_splat(INT32_MAX)
+    cdef intp v
+    for v in range(vectors_for(count)):
+        least = vi_select(first_lanes(count - v * LANES), vi_min(least, vi_load(values + v * LANES)), least)
+    return vi_least(least)
 
 
 cdef void fit_leaves(const Index* index, intp start, intp stop, Meter* meter) noexcept nogil:
@@ -30,10 +43,15 @@ cdef void fit_leaves(const Index* index, intp start, intp stop, Meter* meter) no
         node, boxes = index.tree.nodes + number, index.tree.boxes + number * box_bytes(space)
         memset(boxes, 0, box_bytes(space))
         for lane in range(lane_count(node.live)):
-            if node.children[lane] < 0 and space.points.is_double:
+            if node.children[lane] >= 0:
+                continue
+            if space.points.is_double:
                 fit_leaf(space, node, lane, <double*>boxes + lane)
-            elif node.children[lane] < 0:
+            else:
                 fit_leaf(space, node, lane, <float*>boxes + lane)
+            index.tree.first_rows[number * LANES + lane] = least_of(
+                space.rows + node.starts[lane], node.starts[lane + 1] - node.starts[lane]
+            )
         if not charge(meter, LANES * index.tree.leaf_size * (space.points.d + 4)):
             return
 
@@ -49,6 +67,8 @@ cdef void fit_branches(Index* index, coord* boxes) noexcept nogil:
         index.lows[j], index.highs[j] = -INFINITY, INFINITY
     for number in range(index.tree.node_count):
         node = index.tree.nodes + number
+        if node.slot != NO_NODE:
+            index.tree.first_rows[node.slot] = least_of(index.tree.first_rows + number * LANES, lane_count(node.live))
         for j in range(d):
             inner = boxes + (number * d + j) * 2 * LANES
             extent(inner, lane_count(node.live), &low, &unused)
@@ -68,3 +88,14 @@ cdef void finish_index(Index* index) noexcept nogil:
         fit_branches(index, <float*>index.tree.boxes)
     calibrate(&index.space)
     index.unrolled_axes = unrolled_axes(&index.space)
+
+
+cdef inline double gap_to_box(
+    const double* lows, const double* highs, const double* point, const double* scales, intp d
+) noexcept nogil:
+    """The largest scaled gap on any axis; 0 inside. Non-negative doubles order like their bits, which vectorise."""
+    cdef int64_t largest = 0
+    cdef intp j
+    for j in range(d):
+        largest = max(largest, double_bits((lows[j] - point[j]) * scales[j]), double_bits((point[j] - highs[j]) * scales[j]))
+    return bits_double(largest)

@@ -19,9 +19,9 @@ cdef inline uint32_t shared_cut(const Tree* tree, const int64_t* coordinates) no
 
 
 cdef inline void find_homes(
-    const Tree* tree, const Matrix* queries, intp start, int count, int64_t* coordinates, int32_t* homes
+    const Tree* tree, const Matrix* queries, const int32_t* listed, int count, int64_t* coordinates, int32_t* homes
 ) noexcept nogil:
-    """The slots of the leaves that 1 or LANES queries fall in. They descend together, so that their loads overlap."""
+    """The slots of the leaves that 1 or LANES listed queries fall in. They descend together, so loads overlap."""
     cdef const Cut* cuts = tree.cuts
     cdef const Cut* binary
     cdef uint32_t places[LANES]
@@ -32,7 +32,7 @@ cdef inline void find_homes(
     cdef intp j, i
     for j in range(queries.d):
         for i in range(count):
-            coordinates[j * count + i] = ordered_bits(double_bits(value_at(queries, start + i, j) + 0.0))
+            coordinates[j * count + i] = ordered_bits(double_bits(value_at(queries, listed[i], j) + 0.0))
     place = shared_cut(tree, coordinates) if count > 1 and moved else 0
     for i in range(count):
         places[i], homes[i] = place, 0
@@ -53,6 +53,6 @@ cdef inline void find_homes(
 
 cdef inline int32_t home_of(const Index* index, const Query* query) noexcept nogil:
     cdef Matrix point = Matrix(<char*>query.point, True, 1, index.space.points.d, 0, 1)
-    cdef int32_t home
-    find_homes(&index.tree, &point, 0, 1, query.coordinates, &home)
+    cdef int32_t home, first = 0
+    find_homes(&index.tree, &point, &first, 1, query.coordinates, &home)
     return home

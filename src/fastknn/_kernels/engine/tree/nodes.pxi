@@ -9,6 +9,7 @@
 cdef enum:
     NO_NODE = -1
     COPIES = -2  # in place of a child: a leaf whose points are identical, and so in row order
+    FEWEST_COPIES = 8  # a shorter run is filtered like any other points
     LEAF_SPOTS = LEAF_VECTORS * LANES  # filtered without a branch
 
 
@@ -31,6 +32,7 @@ cdef struct Tree:
     Cut* cuts  # in preorder
     Node* nodes  # NULL in a flat index
     char* boxes  # per node and axis: sixteen lows, then sixteen highs
+    int32_t* first_rows  # per slot: the lowest row in that child
     double* cells  # per node and axis: two bounds, with no point of another node strictly between them
     intp cut_count
     intp node_count

@@ -3,6 +3,7 @@
 # Uses: search/candidates, search/search, search/collectors/nearest, search/collectors/within
 
 cdef void keep_all(Search* search) noexcept nogil:
+    check_keys(search)
     if candidates_reserve(&search.candidates, 2 * search.candidates.limit, search.meter):
         search.candidates.limit *= 2
 

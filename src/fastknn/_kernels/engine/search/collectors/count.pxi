@@ -1,11 +1,11 @@
 # How many rows are within the bound. Only those too close to it for their keys to tell are refined.
 #
-# Uses: space/bounds, tree/nodes, search/candidates, search/search, search/drain, search/collectors/within
+# Uses: space/bounds, tree/nodes, search/candidates, search/search, search/collectors/within
 
 cdef void count_start(Search* search) noexcept nogil:
     within_start(search)
     search.thresholds.certain = certain_for_distance(
-        &search.index.space.bounds, search.thresholds.slack, search.result.bound
+        &search.index.space.bounds, &search.thresholds.margin, search.result.bound
     )
 
 
@@ -36,7 +36,7 @@ cdef Answer count_finish(Search* search) noexcept nogil:
 cdef Collector COUNT = Collector(
     start=count_start,
     take_whole=count_take_whole,
-    make_room=drain_one,
+    make_room=within_make_room,
     choose=count_choose,
     accept=count_accept,
     finish=count_finish,

@@ -31,9 +31,10 @@ cdef void nearest_make_room(Search* search) noexcept nogil:
     cdef int32_t key = min(bound_on_kth(buffer, k), <int32_t>OPEN)
     search.thresholds.passing = min(search.thresholds.passing, threshold_past(search, key))
     keep_between(buffer, -1, search.thresholds.passing + 1)
-    if buffer.count > most_near_ties(k):  # the filter cannot tell these apart, so let the heap do it
-        drain_one(search)
+    if buffer.count > (k + SPARE_CANDIDATES // 2 if search.thresholds.follows_least else most_near_ties(k)):
+        drain_one(search)  # the keys cannot tell these apart, so float64 must
         lower_to_bound(search)
+        walk_exactly(search)
     search.walk.unordered_lanes = 0
     buffer.limit = max(buffer.count, k) + (k + 1) // 2
 

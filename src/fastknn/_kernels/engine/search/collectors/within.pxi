@@ -1,6 +1,6 @@
 # Every row within the bound, in the order met. The threshold stands still, so the walk needs no order.
 #
-# Uses: search/candidates, search/heap, search/search, search/drain
+# Uses: space/bounds, search/candidates, search/heap, search/search, search/drain
 
 cdef enum:
     RANGE_BATCH = 1024  # candidates that are gathered before they are refined
@@ -9,6 +9,19 @@ cdef enum:
 cdef void within_start(Search* search) noexcept nogil:
     search.candidates.limit, search.walk.starts_at_home, search.walk.unordered_lanes = RANGE_BATCH, False, LANES
     candidates_reserve(&search.candidates, RANGE_BATCH, search.meter)
+
+
+cdef void check_keys(Search* search) noexcept nogil:
+    """Go on in float64 if hardly any candidate's key shows it to be within the bound."""
+    cdef const Thresholds* thresholds = &search.thresholds
+    cdef int32_t certain = certain_for_distance(&search.index.space.bounds, &thresholds.margin, search.result.bound)
+    if mark_below(search.candidates.keys, search.candidates.count, certain + 1, search.candidates.marks) < LANES:
+        walk_exactly(search)
+
+
+cdef void within_make_room(Search* search) noexcept nogil:
+    check_keys(search)
+    drain_one(search)
 
 
 cdef void within_accept(Search* search, intp count) noexcept nogil:
@@ -32,7 +45,7 @@ cdef Answer within_finish(Search* search) noexcept nogil:
 cdef Collector WITHIN = Collector(
     start=within_start,
     take_whole=NULL,
-    make_room=drain_one,
+    make_room=within_make_room,
     choose=NULL,
     accept=within_accept,
     finish=within_finish,

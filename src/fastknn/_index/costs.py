@@ -4,7 +4,7 @@ Times are seconds on one core of a Zen 5, and matter only in ratios and to size 
 a class of benchmarks/suite.py, or "grid" for `python -m benchmarks.auto_choice`.
 """
 
-from .._kernels import ISA
+from .._kernels import ISA, engine
 
 # What to build.
 ALWAYS_WALKED_COLUMNS = 6  # grid: no scan wins up to here
@@ -30,9 +30,9 @@ LEAST_NEAR_COPY_SHARE = 0.3  # of the queries
 SMALLEST_PATCH = 128  # rows; also what a patch costs a query, in rows of codes
 SMALLEST_SAMPLE_PATCH = 32
 PAIRS_IN_SMALLEST_PATCH = 4
-BLIND_CUBE_GAPS = 64  # codes pass most rows once their cube is this many mean gaps between neighbours wide
+BLIND_CUBE_GAPS = engine.CODE_STEPS / 2  # codes pass most rows once a step is half the mean gap between neighbours
 BLIND_ROW_COST = 4  # a row of a float tile, in rows of codes
-HARMLESS_BLINDNESS = 0.03  # bell curves have 0.01
+HARMLESS_BLINDNESS = 0.05  # no cut is tried below it
 PATCH_SAVING = 0.8  # a cut must bring the cost down to this share, which sampling noise does not
 
 # Building, per stored coordinate.

@@ -8,6 +8,7 @@ _Array = NDArray[Any]
 _Floats = NDArray[np.float64]
 _Indices = NDArray[np.intp]
 
+CODE_STEPS: int
 LEAF_SIZE: int
 OWN_ROWS: object
 RULES: dict[str, int]

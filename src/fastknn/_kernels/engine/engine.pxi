@@ -10,6 +10,8 @@ from libc.stdlib cimport free, realloc
 from libc.string cimport memcpy, memmove, memset
 
 include "base/simd.pxi"
+include "base/reals.pxi"
+include "base/rough.pxi"
 include "base/matrix.pxi"
 include "base/meter.pxi"
 include "base/memory.pxi"
@@ -50,6 +52,7 @@ include "batch/sinks.pxi"
 include "batch/codes.pxi"
 include "batch/cubes.pxi"
 include "batch/tiles.pxi"
+include "batch/shortlist.pxi"
 include "batch/float_tiles.pxi"
 include "batch/batch.pxi"
 include "batch/ordering.pxi"

@@ -23,10 +23,17 @@ cdef inline double value_at(const Matrix* matrix, intp row, intp column) noexcep
     return (<double*>matrix.data)[offset] if matrix.is_double else (<float*>matrix.data)[offset]
 
 
-cdef inline void read_row(const Matrix* matrix, intp row, double* values) noexcept nogil:
+cdef inline void widen_values(const coord* source, intp step, intp count, double* values) noexcept nogil:
     cdef intp j
-    for j in range(matrix.d):
-        values[j] = value_at(matrix, row, j)
+    for j in range(count):
+        values[j] = source[j * step]
+
+
+cdef void read_row(const Matrix* matrix, intp row, double* values) noexcept nogil:
+    if matrix.is_double:
+        widen_values(<double*>address(matrix, row, 0), matrix.column_step, matrix.d, values)
+    else:
+        widen_values(<float*>address(matrix, row, 0), matrix.column_step, matrix.d, values)
 
 
 cdef inline double peak_of(const coord* values, intp count, intp step) noexcept nogil:

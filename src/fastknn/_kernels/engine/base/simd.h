@@ -72,6 +72,7 @@ typedef __m512d d_reg;
 #define f_bits _mm512_castps_si512
 #define i_as_float _mm512_castsi512_ps
 #define f_abs _mm512_abs_ps
+#define d_abs _mm512_abs_pd
 #define f_total _mm512_reduce_add_ps
 #define i_least _mm512_reduce_min_epi32
 #define i_total _mm512_reduce_add_epi32
@@ -121,6 +122,7 @@ typedef __m256d d_reg;
 #define f_bits _mm256_castps_si256
 #define i_as_float _mm256_castsi256_ps
 #define f_abs(a) _mm256_andnot_ps(_mm256_set1_ps(-0.0f), a)
+#define d_abs(a) _mm256_andnot_pd(_mm256_set1_pd(-0.0), a)
 #define FOLD_FLOATS(name, op) PRIMITIVE float name(f_reg a) { \
     __m128 h = op(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)); \
     h = op(h, _mm_movehl_ps(h, h)); \
@@ -194,7 +196,10 @@ typedef float64x2_t d_reg;
 #define i_widen vaddq_s32
 #define d_load vld1q_f64
 #define d_splat vdupq_n_f64
+#define d_add vaddq_f64
 #define d_sub vsubq_f64
+#define d_abs vabsq_f64
+#define d_muladd(a, b, c) vfmaq_f64(c, a, b)
 #define d_sqrt vsqrtq_f64
 #define d_store vst1q_f64
 #define d_mul vmulq_f64
@@ -262,7 +267,10 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define i_pack(to, a, mask) i_store(to, a)
 #define d_load f_load
 #define d_splat SAME
+#define d_add f_add
 #define d_sub f_sub
+#define d_abs fabs
+#define d_muladd f_muladd
 #define d_sqrt sqrt
 #define d_store(to, a) (*(to) = (a))
 #define d_mul f_mul
@@ -302,7 +310,9 @@ PRIMITIVE void simd_init(void) {}
 #define i_byte_max X86(max_epu8)
 #define d_load X86(loadu_pd)
 #define d_splat X86(set1_pd)
+#define d_add X86(add_pd)
 #define d_sub X86(sub_pd)
+#define d_muladd X86(fmadd_pd)
 #define d_sqrt X86(sqrt_pd)
 #define d_store X86(storeu_pd)
 #define d_mul X86(mul_pd)
@@ -366,6 +376,7 @@ LIFT(vf, vd_narrow, (vd a), d_narrow(a.r + n * (WIDTH / D_WIDTH)))
 LIFT1(vf, vf, f_abs) LIFT1(vi, vf, f_bits) LIFT1(vi, vf, f_truncate) LIFT1(vf, vi, i_as_float) LIFT1(vf, vi, i_to_float)
 LIFT2(vf, f_add) LIFT2(vf, f_sub) LIFT2(vf, f_mul) LIFT2(vf, f_min) LIFT2(vf, f_max) LIFT3(vf, f_muladd)
 LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_and) LIFT2(vi, i_or) LIFT3(vi, i_count_less)
+LIFT1(vd, vd, d_abs) LIFT2(vd, d_add) LIFT3(vd, d_muladd)
 LIFT1(vd, vd, d_sqrt) LIFT2(vd, d_sub) LIFT2(vd, d_mul) LIFT2(vd, d_min) LIFT2(vd, d_max)
 COMPARE(vf, f_less, WIDTH) COMPARE(vi, i_less, WIDTH) COMPARE(vi, i_equal, WIDTH) COMPARE(vd, d_less, D_WIDTH)
 FOLD(float, vf, REGS, f_total, f_add) FOLD(float, vf, REGS, f_least, f_min) FOLD(float, vf, REGS, f_most, f_max)

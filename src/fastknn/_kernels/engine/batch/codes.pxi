@@ -2,12 +2,13 @@
 # A patch is a range of spots with a cube of its own, so that its codes suit the part of the data that it covers.
 # Outliers and distant queries are clipped, so they only make the test pass more rows.
 #
-# Uses: space/metric, space/bounds, space/keys
+# Uses: space/metric, space/bounds
 
 cdef enum:
     QUAD = 4  # axes in one lane of codes
     LARGEST_EUCLIDEAN_CODE = 8  # a larger p is closer to Chebyshev's
 
+cdef float CUBE_RIM = 0.25  # steps; a point this far out still rounds to the last code, and is not clipped
 cdef double LARGEST_CUBE = 1e150  # or its inverse, so that no step towards a code overflows
 
 
@@ -25,6 +26,7 @@ cdef struct Patch:
     double step
     double residual  # the largest of any stored point
     uint8_t* tiles  # per tile and quad: TILE_BLOCKS vectors, with a point in each lane
+    uint16_t* clipped  # per block: the lanes whose points lie outside the cube
     int32_t* biases  # per point: minus half of the part of its coded distance that no query changes
 
 
@@ -33,9 +35,14 @@ cdef struct Codebook:
     intp count
 
 
+cdef struct Rounding:
+    double residual
+    double overshoot  # how far clipping moved the point
+
+
 cdef struct CodedQuery:
     int32_t* quads
-    double residual
+    Rounding rounding
     int64_t own_part
     int64_t total
 
@@ -51,22 +58,32 @@ cdef intp block_stride(intp blocks) noexcept nogil:
     return stride
 
 
-cdef inline double encode_point(const Patch* patch, const double* point, int32_t* codes) noexcept nogil:
-    """Write codes from 0 to 2 * CODE_LIMIT, and return a bound on the residual."""
-    cdef vf total = vf_splat(0), exact, residual
+cdef inline vf in_steps(const Patch* patch, const double* point, intp axis) noexcept nogil:
+    """Sixteen coordinates, from the centre."""
+    return vd_narrow(vd_mul(vd_sub(vd_load(point + axis), vd_load(patch.centre + axis)), vd_load(patch.gains + axis)))
+
+
+cdef inline vf add_to_norm(Norm norm, vf total, vf gaps) noexcept nogil:
+    return vf_muladd(gaps, gaps, total) if norm == EUCLIDEAN else vf_add(total, vf_abs(gaps))
+
+
+cdef inline Rounding encode_point(const Patch* patch, const double* point, int32_t* codes) noexcept nogil:
+    """Write codes from 0 to 2 * CODE_LIMIT."""
+    cdef vf residuals = vf_splat(0), overshoots = residuals, exact, clipped
     cdef vi rounded
     cdef intp v
     for v in range(vectors_for(QUAD * patch.quads)):
-        exact = signed_gaps(point + v * LANES, patch.centre + v * LANES, patch.gains + v * LANES, ROW)
-        exact = vf_add(vf_min(vf_max(exact, vf_splat(-CODE_LIMIT)), vf_splat(CODE_LIMIT)), vf_splat(CODE_LIMIT))
-        rounded = vf_truncate(vf_add(exact, vf_splat(0.5)))
+        exact = in_steps(patch, point, v * LANES)
+        clipped = vf_min(vf_max(exact, vf_splat(-CODE_LIMIT - CUBE_RIM)), vf_splat(CODE_LIMIT + CUBE_RIM))
+        overshoots = add_to_norm(patch.norm, overshoots, vf_sub(exact, clipped))
+        clipped = vf_add(clipped, vf_splat(CODE_LIMIT))
+        rounded = vf_truncate(vf_add(clipped, vf_splat(0.5)))
         vi_store(codes + v * LANES, rounded)
-        residual = vf_abs(vf_sub(exact, vi_to_float(rounded)))
-        total = vf_muladd(residual, residual, total) if patch.norm == EUCLIDEAN else vf_add(total, residual)
-    cdef double measured = vf_total(total)
-    if patch.norm != MANHATTAN:
-        measured = sqrt(measured) if patch.norm == EUCLIDEAN else 0.5
-    return code_residual(patch.norm, measured, QUAD * patch.quads)
+        residuals = add_to_norm(patch.norm, residuals, vf_sub(clipped, vi_to_float(rounded)))
+    cdef double residual = 0.5 if patch.norm == CHEBYSHEV else vf_total(residuals), overshoot = vf_total(overshoots)
+    if patch.norm == EUCLIDEAN:
+        residual, overshoot = sqrt(residual), sqrt(overshoot)
+    return Rounding(code_residual(patch.norm, residual, QUAD * patch.quads), SECOND_ORDER * overshoot)
 
 
 cdef inline int32_t own_part(const Patch* patch, const int32_t* codes) noexcept nogil:
@@ -86,7 +103,7 @@ cdef inline void to_bytes(const int32_t* codes, intp count, int32_t offset, uint
 
 cdef void encode_query(const Patch* patch, const double* point, int32_t* codes, CodedQuery* query) noexcept nogil:
     cdef intp j
-    query.residual = encode_point(patch, point, codes)
+    query.rounding = encode_point(patch, point, codes)
     query.own_part, query.total = own_part(patch, codes), 0
     to_bytes(codes, QUAD * patch.quads, CODE_LIMIT if patch.norm == EUCLIDEAN else 0, <uint8_t*>query.quads)
     if patch.norm == EUCLIDEAN:  # stored codes keep their offset, which adds this to each dot product
@@ -122,15 +139,19 @@ cdef double encode_tiles(
     cdef int32_t* codes = <int32_t*>(scratch + size)
     cdef int32_t* quads = codes + size
     cdef int32_t* target
+    cdef Rounding rounding
     cdef double residual = 0
     cdef intp block, place, first, lane, quad
     for block in range(start * TILE_BLOCKS, stop * TILE_BLOCKS):
         first, place = patch.start + block * stride % blocks * LANES, block % TILE_BLOCKS
+        patch.clipped[block] = 0
         for lane in range(LANES):
             read_row(points, min(first + lane, patch.stop - 1), scratch)
             widen_extents(scratch, 1, size, lows, highs)
             if patch.has_codes:
-                residual = max(residual, encode_point(patch, scratch, codes))
+                rounding = encode_point(patch, scratch, codes)
+                residual = max(residual, rounding.residual)
+                patch.clipped[block] |= (rounding.overshoot > 0) << lane
                 patch.biases[block * LANES + lane] = -(own_part(patch, codes) // 2)
                 to_bytes(codes, size, 0, <uint8_t*>quads)
                 target = <int32_t*>patch.tiles + ((block - place) * patch.quads + place) * LANES + lane

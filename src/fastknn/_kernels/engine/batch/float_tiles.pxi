@@ -1,7 +1,7 @@
 # For queries that a patch's codes are blind to, such as those far outside its cube: a matrix product in float32, with a
 # query in each lane. Like the codes it only rules rows out; bounds.pxi has its error.
 #
-# Uses: space/metric, space/bounds, space/keys, tree/nodes, search/search, batch/codes, batch/tiles
+# Uses: space/metric, space/bounds, tree/nodes, search/search, batch/codes, batch/tiles
 
 cdef enum:
     BLIND_QUERIES = 4 * LANES  # that share each pass over a panel
@@ -52,7 +52,7 @@ cdef inline float place_row(const Patch* patch, const Matrix* points, intp spot,
     cdef intp v
     read_row(points, min(spot, patch.stop - 1), blind.point)
     for v in range(vectors_for(points.d)):
-        values = signed_gaps(blind.point + v * LANES, patch.centre + v * LANES, patch.gains + v * LANES, ROW)
+        values = in_steps(patch, blind.point, v * LANES)
         vi_store(row + v * LANES, vf_bits(values))
         total = vf_muladd(values, values, total)
     return vf_total(total)

@@ -13,6 +13,8 @@ cdef enum:
     SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
     VALUES_PER_GROUP_TILE = 1 << 16  # a group has four queries for each so many stored coordinates
 
+cdef double BLIND_SHARE = 1.0 / 8
+
 
 cdef struct Group:
     Search* searches
@@ -22,36 +24,76 @@ cdef struct Group:
     Search** members  # of those, the ones that scan the present patch
     intp member_count
     CodedQuery* coded  # for each member
+    Candidates* shortlists  # likewise
+    Scores* scores
     int32_t* codes  # scratch for one query
     Blind* blind
     Meter* meter
 
 
-cdef inline intp list_survivors(const Panel* panel, const int32_t* masks, int32_t* starts, int32_t* lanes) noexcept nogil:
-    """The blocks in which any lane has passed."""
+cdef struct Survivors:
+    # The blocks of a panel in which any lane has passed.
+    intp count
+    int32_t places[PANEL_BLOCKS + LANES]
+    int32_t lanes[PANEL_BLOCKS + LANES]
+
+
+cdef inline void list_survivors(const Panel* panel, const int32_t* masks, Survivors* survivors) noexcept nogil:
     cdef intp count = 0, v
     cdef unsigned any_lane
     cdef vi passed
     for v in range(vectors_for(panel.count)):
         passed = vi_and(vi_load(masks + v * LANES), vi_load(panel.live + v * LANES))
         any_lane = vi_less(vi_splat(0), passed)
-        vi_pack(lanes + count, passed, any_lane)
-        vi_pack(starts + count, vi_load(panel.starts + v * LANES), any_lane)
+        vi_pack(survivors.lanes + count, passed, any_lane)
+        vi_pack(survivors.places + count, vi_add(vi_splat(v * LANES), vi_lanes()), any_lane)
         count += lane_count(any_lane)
-    return count
+    survivors.count = count
 
 
-cdef bint filter_survivors(Search* search, const Panel* panel, const int32_t* masks, intp most_blocks) noexcept nogil:
-    """False, with nothing done, if they are in more blocks than that."""
-    cdef int32_t starts[PANEL_BLOCKS + LANES]
-    cdef int32_t lanes[PANEL_BLOCKS + LANES]
-    cdef intp count = list_survivors(panel, masks, starts, lanes)
-    if count > most_blocks:
+cdef void filter_survivors(Search* search, const Panel* panel, const Survivors* survivors) noexcept nogil:
+    cdef int32_t starts[PANEL_BLOCKS]
+    cdef intp i
+    for i in range(survivors.count):
+        starts[i] = panel.starts[survivors.places[i]]
+    if charge(search.meter, 4 * survivors.count * refine_work(&search.index.space, 1)):
+        filter_blocks(search, starts, survivors.lanes, survivors.count)
+
+
+cdef inline void filter_masked(Search* search, const Panel* panel, const int32_t* masks) noexcept nogil:
+    cdef Survivors survivors
+    list_survivors(panel, masks, &survivors)
+    filter_survivors(search, panel, &survivors)
+
+
+cdef inline void shortlist_survivors(
+    const Patch* patch, const Panel* panel, Group* group, intp member, const vi* scores, Survivors* survivors
+) noexcept nogil:
+    """Leaves only the clipped ones, whose codes set no upper bound."""
+    cdef Search* search = group.members[member]
+    cdef Candidates* shortlist = group.shortlists + member
+    cdef intp kept = 0, place, i
+    cdef unsigned lanes, clipped
+    for i in range(survivors.count):
+        place, lanes = survivors.places[i], survivors.lanes[i]
+        clipped = lanes & patch.clipped[panel.first + place]
+        add_to_shortlist(patch, group.coded + member, search, shortlist, panel.starts[place], lanes ^ clipped, scores[place])
+        survivors.places[kept], survivors.lanes[kept] = place, clipped
+        kept += clipped != 0
+    survivors.count = kept
+    if shortlist.count >= shortlist.limit:
+        tighten_by_codes(patch, group.coded + member, search, shortlist)
+
+
+cdef inline bint is_blind(const Patch* patch, const Panel* panel, const Search* search, const Survivors* survivors) noexcept nogil:
+    """Whether so many rows pass, beyond the share that the threshold must admit, that a float tile is cheaper."""
+    cdef intp passed = 0, i
+    if patch.norm != EUCLIDEAN or 4 * survivors.count < 3 * panel.count or panel.first < SETTLED_BLOCKS:
         return False
-    # A block of codes is about as much work as one point, and a block that survives as much as sixteen, or more.
-    if charge(search.meter, (panel.count + 8 * count) * refine_work(&search.index.space, 1) // 2):
-        filter_blocks(search, starts, lanes, count)
-    return True
+    for i in range(survivors.count):
+        passed += lane_count(survivors.lanes[i])
+    cdef double admitted = shortlist_room(&search.goal) / <double>(LANES * panel.first)
+    return passed > (BLIND_SHARE + admitted) * LANES * panel.count
 
 
 cdef void scan_for_the_blind(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
@@ -61,32 +103,40 @@ cdef void scan_for_the_blind(const Patch* patch, const Panel* panel, Group* grou
         test_float_tiles(patch, panel, blind)
         group.meter.float_tiles += 1
     for i in range(blind.count):
-        filter_survivors(blind.searches[i], panel, blind.masks + i * PANEL_BLOCKS, PANEL_BLOCKS)
+        filter_masked(blind.searches[i], panel, blind.masks + i * PANEL_BLOCKS)
     blind.count = 0
 
 
-cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
-    cdef int32_t masks[TILE_QUERIES * PANEL_BLOCKS]
-    cdef int32_t limits[TILE_QUERIES]
+cdef inline void take_scores(const Patch* patch, const Panel* panel, Group* group, intp member, intp q) noexcept nogil:
+    cdef Search* search = group.members[member]
     cdef Blind* blind = group.blind
-    cdef Search* search
-    cdef intp first = 0, most_blocks = PANEL_BLOCKS, q
+    cdef Survivors survivors
+    list_survivors(panel, group.scores.masks[q], &survivors)
+    if is_blind(patch, panel, search, &survivors):
+        memcpy(blind.masks + blind.count * PANEL_BLOCKS, group.scores.masks[q], panel.count * sizeof(int32_t))
+        blind.searches[blind.count] = search
+        blind.count += 1
+        if blind.count == BLIND_QUERIES:
+            scan_for_the_blind(patch, panel, group)
+        return
+    if can_shortlist(patch, search):
+        shortlist_survivors(patch, panel, group, member, group.scores.of_blocks[q], &survivors)
+    if survivors.count:
+        filter_survivors(search, panel, &survivors)
+
+
+cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
+    cdef int32_t limits[TILE_QUERIES]
+    cdef intp first = 0, q
     cdef int together
-    if patch.norm == EUCLIDEAN and panel.first >= SETTLED_BLOCKS:
-        most_blocks = panel.count * 7 // 8  # from one row in eight on, a float tile is cheaper than their keys
-    while first < group.member_count and group.meter.status == OK:
+    # A block of codes is about as much work as one point.
+    while first < group.member_count and charge(group.meter, panel.count * QUAD * patch.quads * TILE_QUERIES):
         together = TILE_QUERIES if group.member_count - first >= TILE_QUERIES else 1
         for q in range(together):
             limits[q] = code_limit(patch, group.coded + first + q, group.members[first + q])
-        test_panel(patch, panel, group.coded[first].quads, limits, together, masks)
+        test_panel(patch, panel, group.coded[first].quads, limits, together, group.scores)
         for q in range(together):
-            search = group.members[first + q]
-            if not filter_survivors(search, panel, masks + q * PANEL_BLOCKS, most_blocks):
-                memcpy(blind.masks + blind.count * PANEL_BLOCKS, masks + q * PANEL_BLOCKS, panel.count * sizeof(int32_t))
-                blind.searches[blind.count] = search
-                blind.count += 1
-                if blind.count == BLIND_QUERIES:
-                    scan_for_the_blind(patch, panel, group)
+            take_scores(patch, panel, group, first + q, q)
         first += together
     scan_for_the_blind(patch, panel, group)
 
@@ -100,6 +150,7 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
     cdef Panel panel
     for i in range(group.member_count if patch.has_codes else 0):
         encode_query(patch, group.members[i].query.origin, group.codes, group.coded + i)
+        group.shortlists[i].count, group.shortlists[i].limit = 0, group.members[i].goal.k
     panel.first = 0
     while panel.first < blocks and group.meter.status == OK:
         # Panels double, so that each is tested against a threshold that about as many rows have tightened.
@@ -113,8 +164,13 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
             scan_panel(patch, &panel, group)
         else:
             for i in range(group.member_count):
-                filter_survivors(group.members[i], &panel, panel.live, PANEL_BLOCKS)
+                filter_masked(group.members[i], &panel, panel.live)
         panel.first += panel.count
+    for i in range(group.member_count if patch.has_codes else 0):
+        if group.shortlists[i].count and group.meter.status == OK:
+            empty_shortlist(patch, group.coded + i, group.members[i], group.shortlists + i)
+            drain_one(group.members[i])  # while those rows are in the cache
+            lower_to_bound(group.members[i])
 
 
 cdef inline bint reaches(const Search* search, const Patch* patch) noexcept nogil:
@@ -169,26 +225,33 @@ cdef intp scan_group_size(const Batch* batch) noexcept nogil:
     """A large group shares each trip to memory among many queries; a small one keeps its own state in the cache."""
     cdef intp n = batch.segments.index.space.points.n if batch.segment_count else 0, d = batch.metric.d
     cdef bint is_limited = batch.goal.k < ANY_NUMBER and not batch.goal.keeps_ties
-    cdef intp held = 4 * d + (4 * batch.goal.k if is_limited else n // 2) * batch.goal.collector.keeps_neighbours
+    cdef intp held = 4 * d + (2 * SHORTLIST_PER_NEIGHBOUR * batch.goal.k if is_limited else n // 2) * batch.goal.collector.keeps_neighbours
     cdef intp size = TILE_QUERIES * max(4, n * d // VALUES_PER_GROUP_TILE)
     return min(size, <intp>GROUP_QUERIES, batch.queries.n, max(<intp>TILE_QUERIES, GROUP_HITS // held))
 
 
 cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* workspace) noexcept nogil:
     cdef intp d = batch.metric.d, quads = (d + QUAD - 1) // QUAD, i
-    cdef intp per_search = sizeof(CodedQuery) + 2 * sizeof(Search*) + quads * sizeof(int32_t)
-    cdef intp size = sizeof(Blind) + blind_bytes(d) + room * per_search + padded(d) * sizeof(int32_t)
+    cdef intp listed = shortlist_room(&batch.goal)
+    cdef intp per_search = sizeof(CodedQuery) + sizeof(Candidates) + 2 * sizeof(Search*)
+    per_search += (quads + 2 * listed) * sizeof(int32_t)
+    cdef intp size = sizeof(Scores) + sizeof(Blind) + blind_bytes(d) + room * per_search + padded(d) * sizeof(int32_t)
     group.meter, group.searches = &workspace.meter, open_searches(workspace, batch, room)
-    group.blind = <Blind*>reserve(&workspace.scratch, size, group.meter)
+    reserve(&workspace.scratch, CACHE_LINE + size, group.meter)
     if group.meter.status != OK:
         return False
+    group.scores = <Scores*>on_cache_line(workspace.scratch.data)
+    group.blind = <Blind*>(group.scores + 1)
     blind_open(group.blind, d, <char*>(group.blind + 1))
     group.coded = <CodedQuery*>(<char*>(group.blind + 1) + blind_bytes(d))
-    group.entered = <Search**>(group.coded + room)
+    group.shortlists = <Candidates*>(group.coded + room)
+    group.entered = <Search**>(group.shortlists + room)
     group.members = group.entered + room
     group.codes = <int32_t*>(group.members + room)
     for i in range(room):
         group.coded[i].quads = group.codes + padded(d) + i * quads
+        group.shortlists[i].keys = group.codes + padded(d) + room * quads + 2 * i * listed
+        group.shortlists[i].spots, group.shortlists[i].room = group.shortlists[i].keys + listed, listed - OVERREAD
     return True
 
 

@@ -4,7 +4,7 @@
 
 cdef enum:
     TILE_QUERIES = 4
-    PANEL_BLOCKS = 256  # at most
+    PANEL_BLOCKS = 128  # at most
 
 
 cdef struct Panel:
@@ -14,15 +14,25 @@ cdef struct Panel:
     int32_t live[PANEL_BLOCKS + LANES]
 
 
-cdef inline int32_t code_limit(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
-    """What `test_tile` compares with: a score to exceed or, for Chebyshev, the widest gap in each byte."""
+cdef struct Scores:
+    # Of a panel, for each of a few queries.
+    vi of_blocks[TILE_QUERIES][PANEL_BLOCKS + 1]  # the odd length keeps the queries in different cache sets
+    int32_t masks[TILE_QUERIES][PANEL_BLOCKS]  # the lanes that pass
+
+
+cdef inline double code_reach(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
+    """No wanted point's codes are farther from the query's; squared, for p=2."""
     cdef const Bounds* bounds = &search.index.space.bounds
     cdef double reach = steps_within(bounds, patch.norm, patch.step, norm_of_key(bounds, max(search.thresholds.passing, 0)))
-    reach += query.residual + patch.residual
+    reach += query.rounding.residual + patch.residual
+    return reach * reach if patch.norm == EUCLIDEAN else reach
+
+
+cdef inline int32_t code_limit(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
+    """What `test_tile` compares with: a score to exceed or, for Chebyshev, the widest gap in each byte."""
+    cdef double reach = code_reach(patch, query, search)
     if patch.norm == CHEBYSHEV:
         return <int32_t>(<uint32_t>min(reach, 255.0) * 0x01010101U)
-    if patch.norm == EUCLIDEAN:
-        reach *= reach
     return <int32_t>max(floor((query.own_part - reach) / 2) + query.total - 1, <double>INT32_MIN)
 
 
@@ -40,7 +50,7 @@ cdef inline unsigned passing_lanes(Norm norm, vi score, vi limit) noexcept nogil
 
 cdef inline void test_tile(
     const Patch* patch, Norm norm, intp block, const int32_t* quads, const int32_t* limits, int query_count,
-    int32_t* masks, intp mask_step,
+    Scores* results, intp place,
 ) noexcept nogil:
     """Score TILE_BLOCKS blocks against a few queries, in registers, and write which lanes pass."""
     cdef const uint8_t* tile = patch.tiles + block * patch.quads * QUAD * LANES
@@ -74,37 +84,38 @@ cdef inline void test_tile(
             break
     for q in range(query_count):
         for b in range(TILE_BLOCKS):
-            masks[q * mask_step + b] = passing_lanes(norm, totals[q][b], vi_splat(limits[q]))
+            results.of_blocks[q][place + b] = totals[q][b]
+            results.masks[q][place + b] = passing_lanes(norm, totals[q][b], vi_splat(limits[q]))
 
 
 cdef inline void test_tiles(
     const Patch* patch, Norm norm, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
-    int32_t* masks,
+    Scores* results,
 ) noexcept nogil:
     cdef Patch local = patch[0]  # so that writing the masks is known not to change it
     cdef intp block = 0, first = panel.first, count = panel.count
     while block < count:
-        test_tile(&local, norm, first + block, quads, limits, query_count, masks + block, PANEL_BLOCKS)
+        test_tile(&local, norm, first + block, quads, limits, query_count, results, block)
         block += TILE_BLOCKS
 
 
 cdef inline void test_by_norm(
     const Patch* patch, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
-    int32_t* masks,
+    Scores* results,
 ) noexcept nogil:
     if patch.norm == EUCLIDEAN:
-        test_tiles(patch, EUCLIDEAN, panel, quads, limits, query_count, masks)
+        test_tiles(patch, EUCLIDEAN, panel, quads, limits, query_count, results)
     elif patch.norm == MANHATTAN:
-        test_tiles(patch, MANHATTAN, panel, quads, limits, query_count, masks)
+        test_tiles(patch, MANHATTAN, panel, quads, limits, query_count, results)
     else:
-        test_tiles(patch, CHEBYSHEV, panel, quads, limits, query_count, masks)
+        test_tiles(patch, CHEBYSHEV, panel, quads, limits, query_count, results)
 
 
 cdef void test_panel(
     const Patch* patch, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
-    int32_t* masks,
+    Scores* results,
 ) noexcept nogil:
     if query_count == TILE_QUERIES:
-        test_by_norm(patch, panel, quads, limits, TILE_QUERIES, masks)
+        test_by_norm(patch, panel, quads, limits, TILE_QUERIES, results)
     else:
-        test_by_norm(patch, panel, quads, limits, 1, masks)
+        test_by_norm(patch, panel, quads, limits, 1, results)

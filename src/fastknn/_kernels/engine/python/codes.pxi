@@ -28,8 +28,9 @@ cdef class OwnedCodes:
         self.source, self.owners = source, []
         self.tile_count = sum([tiles_for(stop - start) for start, stop, _ in patches])
         self.book = Codebook(<Patch*>allocate(self.owners, count * sizeof(Patch)), count)
+        cdef intp blocks = self.tile_count * TILE_BLOCKS
         cdef uint8_t* tiles = <uint8_t*>allocate(self.owners, self.tile_count * tile_bytes)
-        cdef int32_t* biases = <int32_t*>allocate(self.owners, self.tile_count * TILE_BLOCKS * LANES * sizeof(int32_t))
+        cdef int32_t* biases = <int32_t*>allocate(self.owners, blocks * (LANES * sizeof(int32_t) + sizeof(uint16_t)))
         self.owners.append(np.zeros((4 * count + 2) * size + cube_scratch(d)))
         self.lows = <double*>data_of(self.owners[3])
         self.highs = self.lows + size
@@ -43,6 +44,7 @@ cdef class OwnedCodes:
             patch.centre, patch.residual = self.lows + (4 * j + 2) * size, 0
             patch.gains, patch.lows, patch.highs = patch.centre + size, patch.centre + 2 * size, patch.centre + 3 * size
             patch.tiles, patch.biases = tiles + first_tile * tile_bytes, biases + first_tile * TILE_BLOCKS * LANES
+            patch.clipped = <uint16_t*>(biases + blocks * LANES) + first_tile * TILE_BLOCKS
             patch_open(patch, space.metric, fit_cube(space, patch.start, patch.stop, patch.centre, scratch))
             first_tile += tiles_for(patch.stop - patch.start)
 

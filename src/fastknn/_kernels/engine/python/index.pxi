@@ -3,6 +3,7 @@
 # Uses: space/points, tree/nodes, tree/split, tree/link, tree/boxes, python/arrays, python/calling, python/metric
 
 LEAF_SIZE = LEAF_SPOTS
+CODE_STEPS = 2 * CODE_LIMIT
 RULES = {"auto": AUTO, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
 SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "i4"), ("axis", "u2"), ("depth", "u2")])
 

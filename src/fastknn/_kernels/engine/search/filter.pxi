@@ -2,6 +2,11 @@
 #
 # Uses: space/bounds, space/points, space/keys, search/candidates, search/search
 
+cdef enum:
+    PREFETCHED_LINES = 32  # of the next row
+    BRANCHLESS_AXES = 6  # with more, the keys of an empty vector cost more than a branch around them
+
+
 cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noexcept nogil:
     cdef unsigned rest = mask
     cdef int lane
@@ -62,6 +67,8 @@ cdef inline void filter_spots(
     cdef const Space* space = &search.index.space
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count
+    cdef Candidates arrays = buffer[0]  # a copy, which no vector store can seem to change
+    cdef int32_t passing = search.thresholds.passing
     cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
@@ -70,15 +77,17 @@ cdef inline void filter_spots(
             filter_by_row(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
     else:
         for v in range(vectors):
-            keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
+            keys[v] = vi_splat(OPEN)
+            if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES:
+                keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
         if search.thresholds.follows_least:
             keep_least(search, keys, vectors, start, mask)
         else:
             for v in range(vectors):
-                lanes = mask >> v * LANES & lanes_within(keys[v], search.thresholds.passing)
+                lanes = mask >> v * LANES & lanes_within(keys[v], passing)
                 if not is_unrolled(kind) and search.goal.hidden != NULL:
                     lanes = visible_lanes(search, start + v * LANES, lanes)
-                count = append_lanes(buffer, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
+                count = append_lanes(&arrays, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
             buffer.count = count
     if buffer.count >= buffer.limit:
         search.goal.collector.make_room(search)
@@ -88,6 +97,10 @@ cdef inline void filter_spots(
 cdef void filter_blocks_as(
     Search* search, const int32_t* starts, const int32_t* masks, intp count, form* kind, const coord* points
 ) noexcept nogil:
-    cdef intp i
+    cdef const Matrix* stored = &search.index.space.points
+    cdef intp i, j
     for i in range(count):
+        if search.index.space.by_row and i + 1 < count:
+            for j in range(min(stored.d * <intp>sizeof(coord) // CACHE_LINE + 1, <intp>PREFETCHED_LINES)):
+                prefetch(address(stored, starts[i + 1] + first_lane(masks[i + 1]), 0) + j * CACHE_LINE)
         filter_spots(search, kind, points, starts[i], masks[i], 1)

@@ -29,6 +29,10 @@
 #
 #     |c(x) - c(q)| <= |x - q|_N / step + e_x + e_q,    and    |v|_N <= |v|_p * d^max(0, 1/N - 1/p).
 #
+# For a point that was not clipped, with p = N and e_q measured from the query itself, the reverse holds too:
+#
+#     |x - q|_N / step <= |c(x) - c(q)| + e_x + e_q.
+#
 # Float tiles compute |x|^2 - 2 x.q in float32, in the codes' units but with nothing clipped. Each of its d products has
 # two rounded factors and up to d roundings more, and three steps combine the parts. So it is off by at most
 # (d + 8) u (|x|^2 + 2 |x| |q|), which grows only as fast as the differences between the points do.
@@ -38,19 +42,18 @@
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
     CLOSED = -1  # passes nothing
-    TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range
 
 cdef double ROUNDING = 1.0 / (1 << 24)  # u
 cdef double FLOAT64_ROUNDING = 1.0 / (1LL << 53)
 cdef double SECOND_ORDER = 1.01
 cdef double ROUGH_POWER_ERROR = 4.1e-4
+cdef double LARGEST_ROUGH_POWER = 1e6
 cdef double SMALLEST_GAP = 1.1e-19  # 2^-63
 cdef double LARGEST_KEY = 1e37
 cdef double LARGEST_DISTANCE = 1e307
 cdef double LARGEST_FLOAT32_QUERY = 1e38  # stored values are below 1e37, so no difference overflows
-cdef double SMALL_SLACK = 1e-15
 cdef double SMALLEST_CHORD = 1e-161  # its square is the smallest double
-cdef double FAR_GAP = 32 << TYPICAL_EXPONENT  # from here on, the pad for p=2 would reach to the next point
+cdef double FAR_GAPS = 32  # typical ones; from here on, the pad for p=2 would reach to the next point
 cdef double LARGEST_OFFSET = 1e18  # its square is a float32
 cdef double TILE_UNDERFLOW = 1e-20
 cdef double CODE_ROUNDING = 1e-4  # of a coordinate below 256, on its way through float32
@@ -64,7 +67,7 @@ cdef struct Bounds:
     double slack  # before a query adds its own
     double ceiling
     double far_gap  # a query that is farther outside the box of all points gets an offset
-    # With up to SMALL_SLACK, a threshold comes from a key by integer steps. From `least_key` on, twice that slack is
+    # With no slack but this, a threshold comes from a key by integer steps. From `least_key` on, twice that slack is
     # under u F / 2, and each of `key_padding` steps adds at least u to the key.
     int32_t least_key
     int32_t key_padding
@@ -91,15 +94,15 @@ cdef inline double to_key_scale(const Bounds* bounds, double norm) noexcept nogi
     return norm * norm if bounds.squares else norm
 
 
-cdef Bounds bounds_for(const Metric* metric, double unit) noexcept nogil:
+cdef Bounds bounds_for(const Metric* metric, double unit, double typical_gap) noexcept nogil:
     cdef Bounds bounds
     bounds.metric, bounds.unit, bounds.squares = metric, unit, metric.norm == EUCLIDEAN
     bounds.error = relative_error(metric.norm, metric.d)
     bounds.slack = sqrt(metric.d) * (SMALLEST_GAP + (unit * SMALLEST_CHORD if metric.report == COSINE else 0))
-    bounds.far_gap = FAR_GAP if metric.norm == EUCLIDEAN else 0 if metric.norm == MANHATTAN else INFINITY
+    bounds.far_gap = FAR_GAPS * typical_gap * unit if bounds.squares else 0 if metric.norm == MANHATTAN else INFINITY
     bounds.ceiling = min(LARGEST_KEY, to_key_scale(&bounds, min(LARGEST_DISTANCE * unit, LARGEST_KEY)))
     bounds.ceiling_key = float_bits(<float>bounds.ceiling)
-    bounds.least_key = float_bits(<float>to_key_scale(&bounds, 4 * SMALL_SLACK / ROUNDING))
+    bounds.least_key = float_bits(<float>min(to_key_scale(&bounds, 4 * bounds.slack / ROUNDING), bounds.ceiling))
     cdef double growth = to_key_scale(&bounds, (1 + bounds.error) / (1 - bounds.error) + ROUNDING)
     bounds.key_padding = <int32_t>((growth - 1) / ROUNDING) + 1
     return bounds
@@ -141,9 +144,10 @@ cdef inline int32_t threshold_for_distance(const Bounds* bounds, const Margin* m
 
 cdef inline int32_t threshold_for_key(const Bounds* bounds, const Margin* margin, int32_t key) noexcept nogil:
     """No point as near as the one with this key has a larger key. That one has R <= (F + slack) / (1 - error)."""
-    cdef double slack = margin.slack
-    if slack > SMALL_SLACK:
-        return threshold_for_norm(bounds, slack, (norm_of_key(bounds, key) + slack) / (1 - bounds.error))
+    cdef double slack = margin.slack, norm
+    if slack > bounds.slack:
+        norm = (norm_of_key(bounds, key) + slack) * (1 + SECOND_ORDER * bounds.error)
+        return threshold_for_norm(bounds, slack, norm)
     key = max(key, bounds.least_key) + bounds.key_padding
     return key if key < bounds.ceiling_key else OPEN
 

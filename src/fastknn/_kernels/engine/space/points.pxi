@@ -3,6 +3,8 @@
 # Uses: space/metric, space/bounds
 
 cdef enum:
+    TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range,
+    UNSCALED_EXPONENTS = 24  # unless it is within 2^24 of 1 either way, which leaves room enough
     SCALE_SAMPLES = 9
     COPY_ROWS = 512  # copied at a time, so that they are checked while in the cache
 
@@ -14,6 +16,7 @@ cdef struct Space:
     const Metric* metric
     double* scales  # what the filter multiplies each difference by: roots * unit
     float* scales32
+    bint is_unscaled  # whether they are all 1
     Bounds bounds
 
 
@@ -124,8 +127,11 @@ cdef void calibrate(Space* space) noexcept nogil:
     for j in range(1 if space.metric.is_bare else space.points.d):
         frexp(roots[j], &exponent)
         lowest, highest = max(lowest, -span - exponent), min(highest, span - exponent)
-    exponent = max(lowest, min(TYPICAL_EXPONENT - typical_exponent(space), highest))
-    space.bounds = bounds_for(space.metric, ldexp(1, exponent if lowest <= highest else 0))
+    cdef int typical = typical_exponent(space)
+    exponent = max(lowest, min(TYPICAL_EXPONENT - typical if abs(typical) > UNSCALED_EXPONENTS else 0, highest))
+    space.bounds = bounds_for(space.metric, ldexp(1, exponent if lowest <= highest else 0), ldexp(1, typical))
+    space.is_unscaled = True
     for j in range(padded(space.points.d)):
         space.scales[j] = roots[j] * space.bounds.unit
         space.scales32[j] = 0 if space.points.is_double else space.scales[j]
+        space.is_unscaled &= j >= space.points.d or space.scales[j] == 1

@@ -7,7 +7,7 @@ cdef struct Query:
     const double* origin  # from which the filter measures: `point` or, for a far query, `anchor`
     float* origin32  # the same, for an index of float32
     double* anchor  # the nearest place in the box of the present index
-    float* pulls  # twice the scaled gaps between the two; see "far queries" in bounds.pxi
+    void* pulls  # twice the scaled gaps between the two, in the stored type; see bounds.pxi
     bint is_pulled  # whether they count
     bint is_float32  # whether that is exact
     bint wraps  # whether a wanted point of the present index could be nearest across a periodic wall
@@ -20,13 +20,13 @@ cdef struct Query:
 
 cdef inline bint query_reserve(Query* query, intp d, Meter* meter) noexcept nogil:
     cdef intp size = padded(d)
-    query.point = <double*>reserve(&query.memory, 4 * size * sizeof(double), meter)
+    query.point = <double*>reserve(&query.memory, 5 * size * sizeof(double), meter)
     if query.point == NULL:
         return False
     query.anchor = query.point + size
     query.coordinates = <int64_t*>(query.anchor + size)
     query.origin32 = <float*>(query.coordinates + size)
-    query.pulls = query.origin32 + size
+    query.pulls = query.origin32 + 2 * size
     vd_store(query.point + size - LANES, vd_splat(0))
     vi_store(query.origin32 + size - LANES, vi_splat(0))
     return True
@@ -62,7 +62,10 @@ cdef void query_anchor(
     for j in range(padded(space.points.d)):
         query.anchor[j] = max(lows[j], min(query.point[j], highs[j])) if j < space.points.d else 0
         gap = min(fabs(query.point[j] - query.anchor[j]) * space.scales[j], LARGEST_OFFSET)
-        query.pulls[j] = 2 * gap
+        if space.points.is_double:
+            (<double*>query.pulls)[j] = 2 * gap
+        else:
+            (<float*>query.pulls)[j] = 2 * gap
         offset += to_key_scale(&space.bounds, gap)
     offset = sqrt(offset) if space.bounds.squares else offset
     if offset < LARGEST_OFFSET:

@@ -4,6 +4,8 @@
 
 cdef enum:
     INTERLEAVED = 4  # rows refined together, since each sum is one chain of dependent additions
+    LONGEST_SINGLE_SUM = 32  # the processor overlaps shorter chains by itself
+    TERMS_AT_ONCE = 64
     LARGEST_PRODUCT_POWER = 16
 
 cdef double SMALLEST_SAFE_SUM = 1e-280  # below it, terms that underflowed could matter
@@ -44,29 +46,39 @@ cdef double rescaled_distance(const Space* space, const double* query, intp spot
     return largest * pow(total, 1 / space.metric.p)
 
 
-cdef inline void sum_rows(
-    const Space* space, const coord* points, Norm norm, bint is_bare, intp d, const double* query,
-    const int32_t* spots, int count, double* sums,
+cdef inline double term_of(const Metric* metric, Norm norm, bint is_bare, double difference, intp axis) noexcept nogil:
+    if not is_bare:
+        difference = separation(metric, difference, axis)
+    cdef double weighted = difference if is_bare or norm == CHEBYSHEV else metric.weights[axis] * difference
+    return weighted * difference if norm == EUCLIDEAN else fabs(weighted)
+
+
+cdef inline double with_term(Norm norm, double total, double term) noexcept nogil:
+    return max(total, term) if norm == CHEBYSHEV else total + term
+
+
+cdef inline void sum_interleaved(
+    const Space* space, const coord* points, Norm norm, bint is_bare, const double* query, const int32_t* spots,
+    intp count, double* sums,
 ) noexcept nogil:
-    cdef const coord* rows[INTERLEAVED]
+    """INTERLEAVED rows, of which those past `count` repeat the last. Terms take vectors; only adding them cannot."""
+    cdef const coord* row
+    cdef double terms[INTERLEAVED][TERMS_AT_ONCE]
     cdef double totals[INTERLEAVED]
-    cdef double term, weighted
-    cdef intp i, j
-    for i in range(count):
-        rows[i], totals[i] = points + spots[i] * space.points.row_step, 0
-    for j in range(d):
-        for i in range(count):
-            term = rows[i][j * space.points.column_step] - query[j]
-            if not is_bare:
-                term = separation(space.metric, term, j)
-            weighted = term if is_bare else space.metric.weights[j] * term
-            if norm == EUCLIDEAN:
-                totals[i] += weighted * term
-            elif norm == MANHATTAN:
-                totals[i] += fabs(weighted)
-            else:
-                totals[i] = max(totals[i], fabs(term))
-    for i in range(count):
+    cdef intp step = space.points.column_step, first = 0, width, i, j
+    for i in range(INTERLEAVED):
+        totals[i] = 0
+    while first < space.points.d:
+        width = min(space.points.d - first, <intp>TERMS_AT_ONCE)
+        for i in range(INTERLEAVED):
+            row = points + spots[min(i, count - 1)] * space.points.row_step + first * step
+            for j in range(width):
+                terms[i][j] = term_of(space.metric, norm, is_bare, row[j * step] - query[first + j], first + j)
+        for j in range(width):
+            for i in range(INTERLEAVED):
+                totals[i] = with_term(norm, totals[i], terms[i][j])
+        first += width
+    for i in range(INTERLEAVED):
         sums[i] = totals[i]
 
 
@@ -74,12 +86,20 @@ cdef inline void sum_all(
     const Space* space, const coord* points, Norm norm, bint is_bare, intp d, const double* query,
     const int32_t* spots, intp count, double* sums,
 ) noexcept nogil:
-    cdef intp done = 0, i
-    while d > 3 and done + INTERLEAVED <= count:
-        sum_rows(space, points, norm, is_bare, d, query, spots + done, INTERLEAVED, sums + done)
-        done += INTERLEAVED
-    for i in range(done, count):
-        sum_rows(space, points, norm, is_bare, d, query, spots + i, 1, sums + i)
+    cdef const coord* row
+    cdef double total, difference
+    cdef intp i, j
+    if d > LONGEST_SINGLE_SUM:
+        for i in range((count + INTERLEAVED - 1) // INTERLEAVED):
+            j = i * INTERLEAVED
+            sum_interleaved(space, points, norm, is_bare, query, spots + j, count - j, sums + j)
+        return
+    for i in range(count):
+        row, total = points + spots[i] * space.points.row_step, 0
+        for j in range(d):
+            difference = row[j * space.points.column_step] - query[j]
+            total = with_term(norm, total, term_of(space.metric, norm, is_bare, difference, j))
+        sums[i] = total
 
 
 cdef inline void sum_powers(

@@ -14,8 +14,9 @@ cdef inline intp most_near_ties(intp k) noexcept nogil:
 cdef void nearest_start(Search* search) noexcept nogil:
     cdef intp k = search.goal.k
     search.thresholds.follows_least = k == 1 and search.goal.hidden == NULL and not search.index.space.by_row
-    search.walk.starts_at_home = not search.result.bound_is_guessed
-    if search.result.bound_is_guessed:
+    # Beside a far query's offset, no guess is close.
+    search.walk.starts_at_home = not search.result.bound_is_guessed or search.thresholds.margin.offset > 0
+    if not search.walk.starts_at_home:
         search.candidates.limit, search.walk.unordered_lanes = most_near_ties(k), LANES
     elif search.thresholds.follows_least:
         search.candidates.limit, search.walk.unordered_lanes = SPARE_CANDIDATES, UNORDERED_FOR_ONE

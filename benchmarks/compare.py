@@ -29,10 +29,11 @@ class Case(NamedTuple):
     dtype: str = "f8"
     p: float = 2
     form: str = "array"
+    flaws: tuple[str, ...] = ()
 
     def __str__(self):
         extras = f", p={self.p}" * (self.p != 2) + f", {self.form}" * (self.form != "array")
-        return f"{self.shape} {self.n:,} x {self.d} {self.dtype}, m={self.m:,}, k={self.k}{extras}"
+        return f"{', '.join([self.shape, *self.flaws])} {self.n:,} x {self.d} {self.dtype}, m={self.m:,}, k={self.k}{extras}"
 
 
 HEADLINE = [
@@ -56,7 +57,7 @@ HEADLINE = [
 
 
 def random_case(rng):
-    from .data import SHAPES
+    from .data import FLAWS, SHAPES
 
     while True:
         case = Case(
@@ -68,6 +69,7 @@ def random_case(rng):
             dtype=rng.choice(["f4", "f8"]),
             p=rng.choice([2] * 7 + [1, 3, math.inf]),
             form=rng.choice(["array"] * 7 + ["fortran", "frame", "integers"]),
+            flaws=tuple(rng.sample(list(FLAWS), rng.choice([0, 0, 1, 1, 1, 2]))),
         )
         work = case.m * (min(case.n * case.d / 300, 2 ** min(case.d, 40) * 8) + 10 * case.k)
         if case.k < case.n and (case.n + case.m) * case.d <= 4e7 and work < 1e8:
@@ -82,12 +84,12 @@ def inputs_of(case):
     from .data import points_and_queries
 
     count = max(1, min(100, 20_000 // case.m))
-    X, Q = points_and_queries(case.shape, case.n, case.m * count, case.d, case.dtype)
+    X, Q = points_and_queries(case.shape, case.n, case.m * count, case.d, case.dtype, case.flaws)
     convert = {
         "array": np.ascontiguousarray,
         "fortran": np.asfortranarray,
         "frame": pandas.DataFrame,
-        "integers": lambda A: (A * 1000).astype(np.int64),
+        "integers": lambda A: (A.clip(-1e12, 1e12) * 1000).astype(np.int64),
     }[case.form]
     return convert(X), [convert(Q[first::count]) for first in range(count)]
 
@@ -173,6 +175,7 @@ def main():
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = str(
         options.threads
     )
+    os.environ.pop("OPENBLAS_CORETYPE", None)  # it can pin NumPy to slow kernels
     warnings.simplefilter("ignore")
     import fastknn
 

@@ -45,6 +45,18 @@ def _faiss(X, p, threads):
     return index.search
 
 
+def _numpy(X, p, threads):
+    """A matrix product and a partition, as people write it by hand. It is not charged for sorting or for distances."""
+    X = _floats(X)
+    half_norms, step = np.einsum("ij,ij->i", X, X) / 2, max(1, (1 << 24) // len(X))
+
+    def search(Q, k):
+        scores = (half_norms - _floats(Q[start : start + step]) @ X.T for start in range(0, len(Q), step))
+        return [part.argmin(1) if k == 1 else part.argpartition(k - 1)[:, :k].copy() for part in scores]
+
+    return search
+
+
 def _estimator(module, X, p, threads):
     neighbors = __import__(f"{module}.neighbors").neighbors
     return neighbors.NearestNeighbors(algorithm="brute", p=p, n_jobs=threads).fit(X).kneighbors
@@ -56,13 +68,14 @@ LIBRARIES = {
     "pykdtree": _pykdtree,
     "flannrust": _flannrust,
     "faiss": _faiss,
+    "numpy": _numpy,
     "sklearn": partial(_estimator, "sklearn"),
     "sklearnex": partial(_estimator, "sklearnex"),
 }
-SCANS = {"faiss", "sklearn", "sklearnex"}
+SCANS = {"faiss", "numpy", "sklearn", "sklearnex"}
 
 
 def can_run(library, d, p):
     """Whether a library is installed, and supports these columns and this distance."""
-    powers = {"pykdtree": [2], "flannrust": [1, 2], "faiss": [1, 2, np.inf], "sklearnex": [1, 2]}
+    powers = {"pykdtree": [2], "numpy": [2], "flannrust": [1, 2], "faiss": [1, 2, np.inf], "sklearnex": [1, 2]}
     return bool(find_spec(library)) and p in powers.get(library, [p]) and (library != "pykdtree" or d < 128)

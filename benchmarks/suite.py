@@ -12,7 +12,7 @@ import numpy as np
 
 import fastknn
 
-from .data import labels_for, points_and_queries
+from .data import FLAWS, labels_for, points_and_queries
 from .libraries import LIBRARIES, SCANS, can_run
 
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -270,3 +270,41 @@ class Earth:
 
     def time_build_and_query(self):
         fastknn.build(self.X, metric="earth").query(self.Q)
+
+
+class Flaws:
+    params = (list(FLAWS), [3, 64])
+    param_names = ("flaw", "d")
+
+    def setup(self, flaw, d):
+        self.X, self.Q = points_and_queries("normal", 30_000, 10_000 if d == 3 else 500, d, "f4", [flaw])
+
+    def time_build_and_query(self, flaw, d):
+        fastknn.build(self.X).query(self.Q, 1 if flaw == "near copies" else 5)
+
+
+class Masks:
+    params = ([1e-5, 0.5, 0.99], [10, 10_000])
+    param_names = ("hidden", "m")
+
+    def setup(self, hidden, m):
+        X, self.Q = points_and_queries("uniform", 500_000, m, 2)
+        self.tree, self.mask = fastknn.build(X), np.random.default_rng(0).random(len(X)) < hidden
+
+    def time_query(self, hidden, m):
+        self.tree.query(self.Q, 5, exclude=self.mask)
+
+    def time_count(self, hidden, m):
+        self.tree.count_radius(self.Q, 0.2, exclude=self.mask)
+
+
+class TightBounds:
+    def setup(self):
+        self.X, self.Q = points_and_queries("uniform", 100_000, 500_000, 3)
+        self.wide = points_and_queries("uniform", 50_000, 1, 24)[0]
+
+    def time_queries_that_miss(self):
+        fastknn.build(self.X).query(20 * self.Q, max_distance=0.01)
+
+    def time_close_pairs_in_many_columns(self):
+        fastknn.build(self.wide).query_pairs(1e-6)

@@ -23,7 +23,7 @@ SMALLEST_SAMPLE = 300  # and on no fewer rows,
 SAMPLE_LEAF_SIZE = 16  # in small leaves, so that it is about as deep as the whole
 MOST_SAMPLE_VISITED = 0.35  # grid: a sample tree that visits a larger share of its rows never led to a winning one
 NEAR_COPY_PROBES = 128  # Flaws, near copies: about eight have their row in the sample
-NEAR_COPY_ROWS = 400  # the work, in rows, of a walk that goes straight to its answer
+NEAR_COPY_ROWS = 200  # the work, in rows, of a walk that goes straight to its answer
 LEAST_NEAR_COPY_SHARE = 0.3  # of the queries
 
 # Patches of codes. The source is Flaws.

@@ -1,9 +1,9 @@
 # Running a batch by a scan. A group of queries passes over the points one panel at a time, while the panel's codes stay
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
 #
-# Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/search,
-#       search/drain, search/walk, search/dispatch, batch/sinks, batch/codes, batch/tiles, batch/float_tiles,
-#       batch/batch
+# Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/candidates,
+#       search/search, search/drain, search/walk, search/dispatch, batch/sinks, batch/codes, batch/tiles,
+#       batch/shortlist, batch/float_tiles, batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024

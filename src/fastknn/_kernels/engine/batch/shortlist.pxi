@@ -1,5 +1,8 @@
 # Most rows that pass a scan's falling threshold are beaten later on. So they wait in a shortlist, under the distance of
 # their codes, and the k-th of those lowers the threshold. Only what is left at the end is read in floats.
+#
+# Uses: space/metric, space/bounds, space/refine, search/candidates, search/search, search/filter, search/dispatch,
+#       batch/codes, batch/tiles
 
 cdef enum:
     SHORTLIST_PER_NEIGHBOUR = 12  # the pads of the codes admit several rows for each that is wanted

@@ -33,7 +33,8 @@ class Case(NamedTuple):
 
     def __str__(self):
         extras = f", p={self.p}" * (self.p != 2) + f", {self.form}" * (self.form != "array")
-        return f"{', '.join([self.shape, *self.flaws])} {self.n:,} x {self.d} {self.dtype}, m={self.m:,}, k={self.k}{extras}"
+        data = ", ".join([self.shape, *self.flaws])
+        return f"{data} {self.n:,} x {self.d} {self.dtype}, m={self.m:,}, k={self.k}{extras}"
 
 
 HEADLINE = [

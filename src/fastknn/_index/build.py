@@ -25,18 +25,41 @@ class Layout(NamedTuple):
     leaf_size: int | None = None
 
 
-def _new_index(points: Array, metric: Metric, by_row: bool, team: Team) -> tuple[engine.OwnedIndex, Array]:
-    """An empty index, and the points in its type."""
+class Source(NamedTuple):
+    """Points in working coordinates. The other two are int32."""
+
+    points: Array
+    chosen: Array | None = None  # the places of those to be indexed, if not all are
+    rows: Array | None = None  # by place, if the places are not the rows
+
+    @property
+    def n(self) -> int:
+        return len(self.points if self.chosen is None else self.chosen)
+
+    def in_float64(self) -> "Source":
+        return self._replace(points=self.points.astype(np.float64, copy=False))
+
+
+def _renumber(index: engine.OwnedIndex, numbers: Array | None, team: Team) -> None:
+    if numbers is not None:
+        team.run_ranges(partial(index.number, numbers), len(index))
+
+
+def _new_index(source: Source, metric: Metric, by_row: bool, team: Team) -> tuple[engine.OwnedIndex, Source]:
+    """An empty index, and the source in its type."""
     if metric.weights is not None and max(metric.weights.max(), 1 / metric.weights.min()) > LARGEST_FLOAT32_WEIGHT:
-        points = points.astype(np.float64, copy=False)
-    index = engine.OwnedIndex(len(points), metric.compiled, points.itemsize == 8, by_row)
-    team.run_ranges(partial(index.number, None), len(points))
-    return index, points
+        source = source.in_float64()
+    index = engine.OwnedIndex(source.n, metric.compiled, source.points.itemsize == 8, by_row)
+    team.run_ranges(partial(index.number, None), len(index))
+    _renumber(index, source.chosen, team)
+    return index, source
 
 
-def _fill(index: engine.OwnedIndex, points: Array, team: Team) -> bool:
+def _fill(index: engine.OwnedIndex, source: Source, team: Team) -> bool:
     """False if they need float64. The index's own copy is checked, as another thread may write to the caller's."""
-    return max(team.run_ranges(partial(index.fill, points), len(points))) <= LARGEST_FLOAT32 or points.itemsize == 8
+    in_order = source.chosen is None and not index.has_tree
+    largest = max(team.run_ranges(partial(index.fill, source.points, in_order), len(index)))
+    return largest <= LARGEST_FLOAT32 or source.points.itemsize == 8
 
 
 def _grow(index: engine.OwnedIndex, source: Array | None, rule: str, leaf_size: int, team: Team) -> Array:
@@ -67,31 +90,27 @@ def _grow(index: engine.OwnedIndex, source: Array | None, rule: str, leaf_size: 
     return np.concatenate([grown[place].view(np.uint8) for place in sorted(grown)])
 
 
-def build_flat(points: Array, metric: Metric, workers: int | None, rows: Array | None = None) -> engine.OwnedIndex:
+def build_flat(source: Source, metric: Metric, workers: int | None) -> engine.OwnedIndex:
     """An index for scanning only."""
-    team = Team(points.size * costs.COPY_SECONDS, workers)
-    index, points = _new_index(points, metric, metric.d >= costs.NARROWEST_BY_ROW, team)
-    if not _fill(index, points, team):
-        return build_flat(points.astype(np.float64), metric, workers, rows)
-    if rows is not None:
-        team.run_ranges(partial(index.number, rows), len(points))
+    team = Team(source.n * metric.d * costs.COPY_SECONDS, workers)
+    index, source = _new_index(source, metric, metric.d >= costs.NARROWEST_BY_ROW, team)
+    if not _fill(index, source, team):
+        return build_flat(source.in_float64(), metric, workers)
+    _renumber(index, source.rows, team)
     index.finish()
     return index
 
 
-def build_tree(
-    points: Array, metric: Metric, layout: Layout, workers: int | None, rows: Array | None = None
-) -> engine.OwnedIndex:
-    leaf_size = min(layout.leaf_size or engine.LEAF_SIZE, len(points))
-    team = Team(points.size * costs.TREE_SECONDS, workers)
-    index, points = _new_index(points, metric, metric.d > costs.WIDEST_BY_COLUMN, team)
-    gathers = metric.d >= min(costs.NARROWEST_GATHERED, costs.WIDEST_BY_COLUMN + 1)
-    fits = gathers or _fill(index, points, team)
-    node_count = index.link(_grow(index, points if gathers else None, layout.split, leaf_size, team), leaf_size)
-    if not (_fill(index, points, team) if gathers else fits):
-        return build_tree(points.astype(np.float64), metric, layout, workers, rows)
-    if rows is not None:
-        team.run_ranges(partial(index.number, rows), len(points))
+def build_tree(source: Source, metric: Metric, layout: Layout, workers: int | None) -> engine.OwnedIndex:
+    gathers = metric.d >= costs.NARROWEST_GATHERED
+    leaf_size = min(layout.leaf_size or engine.LEAF_SIZE * (costs.WIDE_LEAF_FACTOR if gathers else 1), source.n)
+    team = Team(source.n * metric.d * costs.TREE_SECONDS, workers)
+    index, source = _new_index(source, metric, gathers and metric.d > costs.WIDEST_BY_COLUMN, team)
+    fits = gathers or _fill(index, source, team)
+    node_count = index.link(_grow(index, source.points if gathers else None, layout.split, leaf_size, team), leaf_size)
+    if not (_fill(index, source, team) if gathers else fits):
+        return build_tree(source.in_float64(), metric, layout, workers)
+    _renumber(index, source.rows, team)
     team.run_ranges(index.fit, node_count)
     index.finish()
     return index

@@ -14,10 +14,12 @@ ALWAYS_BUILT_VALUES = 1 << 17  # grid: it builds in less time than a trial takes
 WIDEST_BY_COLUMN = 32  # WideShapes: wider trees are stored by row, where one point costs few cache lines
 NARROWEST_BY_ROW = 8  # WideShapes: a scan reads single survivors, which fill half a vector from here on
 NARROWEST_GATHERED = 13  # Libraries.time_build: from here on, moving every column costs more than gathering one
+WIDE_LEAF_FACTOR = 2  # Flaws: for those, a box costs as much as 32 points
 PIECES_PER_THREAD = 3  # Threads: evens out a build
 
 # Trying a tree on a sample.
 TRIAL_SHARE = 0.5  # Flaws: scans must cost this share of a tree; on flawed data they cost more than is estimated
+TRIAL_SECONDS = 1e-3  # Flaws: and this much more, of which a trial itself takes a fifth
 SAMPLE_SHARE = 16  # grid: a wide tree is first tried on one row in this many,
 SMALLEST_SAMPLE = 300  # and on no fewer rows,
 SAMPLE_LEAF_SIZE = 16  # in small leaves, so that it is about as deep as the whole
@@ -47,11 +49,12 @@ SCANS_BEFORE_CODES = 6  # which is about what making them costs
 WALK_SECONDS = 1.2e-10  # grid: per coordinate that a walk visits
 WIDE_WALK_COLUMNS, WIDE_WALK_FACTOR = 64, 0.65  # grid: long rows stream faster
 UNCODED_SCAN_SECONDS = 1e-10  # WideShapes: per coordinate
-CODED_SCAN_SECONDS = {"avx512": 3.5e-12, "avx2": 6.5e-12, "neon": 6.5e-12, "baseline": 3e-11}[ISA]  # neon is untimed
+CODED_SCAN_SECONDS = {"avx512": 2.4e-12, "avx2": 6.5e-12, "neon": 6.5e-12, "baseline": 3e-11}[ISA]  # neon is untimed
 CODED_ROW_OVERHEAD = 9  # grid: in columns
 LONE_SCAN_FACTOR = 3  # Libraries.time_200_single_queries: four queries would share each load
-SURVIVOR_SECONDS = 8e-9  # grid: per row that passes the codes,
-SURVIVOR_COLUMNS = 60  # and as much again for so many columns
+SURVIVOR_SECONDS = 7e-9  # grid: per row that passes the codes
+FINALIST_SECONDS = 1.5e-10  # grid: per coordinate of the rows that are left at the end
+FINALIST_OVERHEAD = 60  # grid: in columns
 CACHED_VALUES = 1 << 19  # grid: in a larger index, these two wait for memory
 UNCACHED_WALK_FACTOR, UNCACHED_SURVIVOR_FACTOR = 1.5, 2
 HIT_SECONDS = 3e-9  # Ranges: moving one hit to its place in the result
@@ -95,5 +98,6 @@ def coded_scan_seconds(n: int, d: int, k: int, queries: int) -> float:
     per_coordinate = CODED_SCAN_SECONDS * (1 if queries >= 4 else LONE_SCAN_FACTOR)
     survivors = 32 + (k + 1) * (n // (k + 1)).bit_length()
     waiting = 1 if n * d < CACHED_VALUES else UNCACHED_SURVIVOR_FACTOR
-    per_survivor = SURVIVOR_SECONDS * (1 + d / SURVIVOR_COLUMNS) * waiting
-    return n * (d + CODED_ROW_OVERHEAD) * per_coordinate + survivors * per_survivor
+    finalists = min(n, 3 * k + 8)
+    scan = n * (d + CODED_ROW_OVERHEAD) * per_coordinate
+    return scan + survivors * SURVIVOR_SECONDS + finalists * (d + FINALIST_OVERHEAD) * FINALIST_SECONDS * waiting

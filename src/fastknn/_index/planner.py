@@ -10,7 +10,7 @@ from .._results import Array
 from .._runtime.progress import Progress
 from .._runtime.threads import SECONDS_PER_THREAD, Team
 from . import costs
-from .build import Layout, build_flat, build_tree
+from .build import Layout, Source, build_flat, build_tree
 from .codes import can_code, make_codes
 from .metric import Metric
 from .trial import tree_pays
@@ -25,17 +25,12 @@ def walks_always_win(n: int, d: int) -> bool:
     return d <= costs.ALWAYS_WALKED_COLUMNS or n * d <= costs.ALWAYS_WALKED_VALUES
 
 
-def build_index(
-    points: Array, metric: Metric, layout: Layout, workers: int | None, rows: Array | None = None
-) -> engine.OwnedIndex:
-    """Points are in working coordinates, and `rows` numbers them if their places do not.
-
-    Where a tree may not pay, "auto" leaves it to the jobs to come.
-    """
-    is_cheap = metric.d <= costs.ALWAYS_BUILT_COLUMNS or points.size <= costs.ALWAYS_BUILT_VALUES
+def build_index(source: Source, metric: Metric, layout: Layout, workers: int | None) -> engine.OwnedIndex:
+    """Where a tree may not pay, "auto" leaves it to the jobs to come."""
+    is_cheap = metric.d <= costs.ALWAYS_BUILT_COLUMNS or source.n * metric.d <= costs.ALWAYS_BUILT_VALUES
     if layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and (is_cheap or metric.periods is not None)):
-        return build_tree(points, metric, layout, workers, rows)
-    return build_flat(points, metric, workers, rows)
+        return build_tree(source, metric, layout, workers)
+    return build_flat(source, metric, workers)
 
 
 @dataclass
@@ -69,7 +64,7 @@ class Planner:
     def add_tree(self, workers: int | None) -> None:
         [(index, _)] = self.snapshot.parts
         if not index.has_tree:
-            self._publish((build_tree(index.points, self.metric, self.layout, workers, index.rows), None))
+            self._publish((build_tree(Source(index.points, None, index.rows), self.metric, self.layout, workers), None))
             self.plans.clear()
 
     def _scan_seconds(self, job: engine.Job) -> float:
@@ -84,7 +79,8 @@ class Planner:
         scans = self._scans + len(job)
         if index.has_tree or self.layout.algorithm == "brute" or scans < 2 * self._scans_at_trial:
             return
-        if scans * self._scan_seconds(job) > costs.build_seconds(len(index), self.metric.d) * costs.TRIAL_SHARE:
+        tree_seconds = costs.build_seconds(len(index), self.metric.d)
+        if scans * self._scan_seconds(job) > costs.TRIAL_SHARE * tree_seconds + costs.TRIAL_SECONDS:
             self._scans_at_trial = scans
             if tree_pays(job, index, self.metric, workers):
                 self.add_tree(workers)
@@ -138,11 +134,11 @@ class Planner:
 
     def _plan_visible(self, job: engine.Job, hidden: Array, workers: int | None) -> tuple[bool, float]:
         [(index, _)] = self.snapshot.parts
-        spots = np.flatnonzero(~hidden.take(index.rows))
+        spots = np.flatnonzero(~hidden.take(index.rows)).astype(np.int32)
         if not len(spots):
             job.use_visible(engine.Snapshot(self.metric.compiled, self.n, ()))
             return False, 0
-        visible = build_index(index.points[spots], self.metric, self.layout, workers, index.rows[spots])
+        visible = build_index(Source(index.points, spots, index.rows), self.metric, self.layout, workers)
         planner = Planner(visible, self.n, self.metric, self.layout)
         job.use_visible(planner.snapshot)
         return planner.plan(job, workers)

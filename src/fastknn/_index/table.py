@@ -15,7 +15,7 @@ from .._runtime.limits import require_memory
 from .._runtime.progress import Progress, progress_bar
 from .._runtime.threads import Team
 from . import costs
-from .build import Layout
+from .build import Layout, Source
 from .metric import Metric
 from .planner import Planner, build_index, run_job
 
@@ -40,7 +40,7 @@ class Table(engine.Searchable):
         if not metric.keeps_coordinates:
             self._originals = points = _read_only(points.copy())
         try:
-            index = build_index(metric.embed(points, workers), metric, layout, workers)
+            index = build_index(Source(metric.embed(points, workers)), metric, layout, workers)
         except engine.BadPoint:
             self._refuse(points, "X", schema.columns)
         self._planner = Planner(index, self.n, metric, layout)

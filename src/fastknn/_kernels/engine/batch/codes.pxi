@@ -2,14 +2,16 @@
 # A patch is a range of spots with a cube of its own, so that its codes suit the part of the data that it covers.
 # Outliers and distant queries are clipped, so they only make the test pass more rows.
 #
-# Uses: space/metric, space/bounds
+# Uses: space/metric, space/bounds, space/points
 
 cdef enum:
     QUAD = 4  # axes in one lane of codes
     LARGEST_EUCLIDEAN_CODE = 8  # a larger p is closer to Chebyshev's
 
 cdef float CUBE_RIM = 0.25  # steps; a point this far out still rounds to the last code, and is not clipped
-cdef double LARGEST_CUBE = 1e150  # or its inverse, so that no step towards a code overflows
+# These and their inverses keep every step towards a code in range.
+cdef double LARGEST_GAIN = 1e150
+cdef double LARGEST_FLOAT32_GAIN = 1e37
 
 
 cdef struct Patch:
@@ -23,6 +25,8 @@ cdef struct Patch:
     intp quads
     double* centre
     double* gains  # root of the weight / step
+    float* centre32  # the same two, for an index of float32
+    float* gains32
     double step
     double residual  # the largest of any stored point
     uint8_t* tiles  # per tile and quad: TILE_BLOCKS vectors, with a point in each lane
@@ -37,7 +41,7 @@ cdef struct Codebook:
 
 cdef struct Rounding:
     double residual
-    double overshoot  # how far clipping moved the point
+    double overshoot  # how far clipping moved the point, to within `overshoot_error`
 
 
 cdef struct CodedQuery:
@@ -58,16 +62,25 @@ cdef intp block_stride(intp blocks) noexcept nogil:
     return stride
 
 
-cdef inline vf in_steps(const Patch* patch, const double* point, intp axis) noexcept nogil:
+cdef inline vf scaled_from(
+    reals zero, const void* point, const void* centre, const void* gains, intp axis
+) noexcept nogil:
+    return v_narrow(v_mul(v_sub(v_load(zero, point, axis), v_load(zero, centre, axis)), v_load(zero, gains, axis)))
+
+
+cdef inline vf in_steps(const Patch* patch, const coord* point, intp axis) noexcept nogil:
     """Sixteen coordinates, from the centre."""
-    return vd_narrow(vd_mul(vd_sub(vd_load(point + axis), vd_load(patch.centre + axis)), vd_load(patch.gains + axis)))
+    if coord is float:
+        return scaled_from(vf_splat(0), point, patch.centre32, patch.gains32, axis)
+    else:
+        return scaled_from(vd_splat(0), point, patch.centre, patch.gains, axis)
 
 
 cdef inline vf add_to_norm(Norm norm, vf total, vf gaps) noexcept nogil:
     return vf_muladd(gaps, gaps, total) if norm == EUCLIDEAN else vf_add(total, vf_abs(gaps))
 
 
-cdef inline Rounding encode_point(const Patch* patch, const double* point, int32_t* codes) noexcept nogil:
+cdef inline Rounding encode_point(const Patch* patch, const coord* point, int32_t* codes) noexcept nogil:
     """Write codes from 0 to 2 * CODE_LIMIT."""
     cdef vf residuals = vf_splat(0), overshoots = residuals, exact, clipped
     cdef vi rounded
@@ -83,7 +96,7 @@ cdef inline Rounding encode_point(const Patch* patch, const double* point, int32
     cdef double residual = 0.5 if patch.norm == CHEBYSHEV else vf_total(residuals), overshoot = vf_total(overshoots)
     if patch.norm == EUCLIDEAN:
         residual, overshoot = sqrt(residual), sqrt(overshoot)
-    return Rounding(code_residual(patch.norm, residual, QUAD * patch.quads), SECOND_ORDER * overshoot)
+    return Rounding(code_residual(patch.norm, residual, QUAD * patch.quads), overshoot)
 
 
 cdef inline int32_t own_part(const Patch* patch, const int32_t* codes) noexcept nogil:
@@ -115,41 +128,54 @@ cdef inline intp tiles_for(intp n) noexcept nogil:
     return (vectors_for(n) + TILE_BLOCKS - 1) // TILE_BLOCKS
 
 
-cdef void patch_open(Patch* patch, const Metric* metric, double half_width) noexcept nogil:
+cdef void patch_open(Patch* patch, const Space* space, double half_width) noexcept nogil:
     """The caller has set the centre. `half_width` is half the side of the cube, in weighted units."""
+    cdef const Metric* metric = space.metric
+    cdef double largest = LARGEST_GAIN if space.points.is_double else LARGEST_FLOAT32_GAIN
     cdef intp j
     patch.norm = MANHATTAN if metric.p < 2 else EUCLIDEAN if metric.p <= LARGEST_EUCLIDEAN_CODE else CHEBYSHEV
     patch.quads, patch.step = (metric.d + QUAD - 1) // QUAD, half_width / CODE_LIMIT
-    patch.has_codes = not patch.is_run and 1 / LARGEST_CUBE < half_width < LARGEST_CUBE
+    patch.has_codes = not patch.is_run and 1 / LARGEST_GAIN < half_width < LARGEST_GAIN
     for j in range(metric.d):
-        patch.has_codes &= fabs(patch.centre[j]) < LARGEST_CUBE and metric.roots[j] < LARGEST_CUBE
         patch.gains[j] = metric.roots[j] / patch.step
+        patch.has_codes &= fabs(patch.centre[j]) < largest and 1 / largest < patch.gains[j] < largest
+        if patch.has_codes and not space.points.is_double:
+            patch.centre32[j], patch.gains32[j] = patch.centre[j], patch.gains[j]
+            patch.centre[j] = patch.centre32[j]
         patch.lows[j], patch.highs[j] = INFINITY, -INFINITY
 
 
-cdef double encode_tiles(
-    const Patch* patch, const Matrix* points, intp start, intp stop, double* lows, double* highs, double* scratch,
-    Meter* meter,
-) noexcept nogil:
-    """Encode a range of a patch's tiles, widen a box to hold them, and return their largest residual.
+cdef inline intp encoding_scratch(intp d) noexcept nogil:
+    """In doubles: a box, a block of points, and one point's codes in two forms."""
+    return (2 + LANES + 1) * padded(d)
 
-    `scratch` is zero, and holds two padded points.
+
+cdef double encode_tiles(
+    const Patch* patch, const Space* space, intp start, intp stop, coord* scratch, Meter* meter
+) noexcept nogil:
+    """Encode a range of a patch's tiles, and return their largest residual.
+
+    `scratch` is zero. It is left with their box at its start: the padded lows, and then the highs.
     """
-    cdef intp size = padded(points.d), blocks = vectors_for(patch.stop - patch.start), stride = block_stride(blocks)
-    cdef int32_t* codes = <int32_t*>(scratch + size)
+    cdef intp d = space.points.d, size = padded(d), blocks = vectors_for(patch.stop - patch.start)
+    cdef intp stride = block_stride(blocks), block, place, first, lane, quad
+    cdef int32_t* codes = <int32_t*>(scratch + (2 + LANES) * size)
     cdef int32_t* quads = codes + size
     cdef int32_t* target
+    cdef const coord* rows[LANES]
     cdef Rounding rounding
     cdef double residual = 0
-    cdef intp block, place, first, lane, quad
+    for lane in range(size):
+        scratch[lane], scratch[size + lane] = INFINITY, -INFINITY
     for block in range(start * TILE_BLOCKS, stop * TILE_BLOCKS):
         first, place = patch.start + block * stride % blocks * LANES, block % TILE_BLOCKS
         patch.clipped[block] = 0
         for lane in range(LANES):
-            read_row(points, min(first + lane, patch.stop - 1), scratch)
-            widen_extents(scratch, 1, size, lows, highs)
+            rows[lane] = row_at(space, min(first + lane, patch.stop - 1), scratch + (2 + lane) * size)
+        for lane in range(LANES):
+            widen_extents(rows[lane], 1, size, scratch, scratch + size)
             if patch.has_codes:
-                rounding = encode_point(patch, scratch, codes)
+                rounding = encode_point(patch, rows[lane], codes)
                 residual = max(residual, rounding.residual)
                 patch.clipped[block] |= (rounding.overshoot > 0) << lane
                 patch.biases[block * LANES + lane] = -(own_part(patch, codes) // 2)
@@ -157,6 +183,6 @@ cdef double encode_tiles(
                 target = <int32_t*>patch.tiles + ((block - place) * patch.quads + place) * LANES + lane
                 for quad in range(patch.quads):
                     target[quad * TILE_BLOCKS * LANES] = quads[quad]
-        if not charge(meter, 4 * LANES * points.d):
+        if not charge(meter, 4 * LANES * d):
             break
     return residual

@@ -26,7 +26,9 @@ cdef inline intp cube_scratch(intp d) noexcept nogil:
 
 cdef double fit_cube(const Space* space, intp start, intp stop, double* centre, double* scratch) noexcept nogil:
     """Set the centre, and return half the side in weighted units."""
-    cdef intp d = space.points.d, samples = min(stop - start, <intp>CUBE_SAMPLE), i, j
+    cdef intp d = space.points.d, samples = min(
+        stop - start, <intp>CUBE_SAMPLE, (stop - start) // 8 + ROWS_PER_TRIM
+    ), i, j
     cdef const double* roots = space.metric.roots
     cdef intp size = padded(d)
     # Per rank: the least halves of the coordinates, whose sums cannot overflow, and then the least of their negatives.

@@ -4,7 +4,7 @@
 # are the k nearest; if not, the search starts over. So a guess is a typical k-th distance times a margin. Both are
 # logarithms, for which the bits of a double serve: adding OCTAVE to them doubles it.
 #
-# Uses: search/heap
+# Uses: search/heap, search/search
 
 cdef enum:
     GUESSES = 2  # the second has twice the margin, and the third search has no guess
@@ -36,7 +36,12 @@ cdef inline void learn_margin(Forecast* forecast, intp hits, intp misses) noexce
     forecast.margin = max(MARGIN_STEP, min(forecast.margin, 2 * OCTAVE))
 
 
-cdef inline void learn_level(Forecast* forecast, const Heap* heap) noexcept nogil:
+cdef inline void learn_level(Forecast* forecast, const Search* search) noexcept nogil:
+    """Where keys need an offset or fail, the k-th distance has a great many points close behind it, so no guess
+    helps."""
+    cdef const Heap* heap = &search.result.heap
     cdef int64_t latest = double_bits(heap.items[heap.k - 1].distance) if heap.size == heap.k else 0
-    if latest:
+    if search.walk.is_exact or search.thresholds.margin.offset > 0:
+        forecast.level = 0
+    elif latest:
         forecast.level += (latest - forecast.level) // LEVEL_MEMORY if forecast.level else latest

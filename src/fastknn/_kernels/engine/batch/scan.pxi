@@ -77,7 +77,9 @@ cdef inline void shortlist_survivors(
     for i in range(survivors.count):
         place, lanes = survivors.places[i], survivors.lanes[i]
         clipped = lanes & patch.clipped[panel.first + place]
-        add_to_shortlist(patch, group.coded + member, search, shortlist, panel.starts[place], lanes ^ clipped, scores[place])
+        add_to_shortlist(
+            patch, group.coded + member, search, shortlist, panel.starts[place], lanes ^ clipped, scores[place]
+        )
         survivors.places[kept], survivors.lanes[kept] = place, clipped
         kept += clipped != 0
     survivors.count = kept
@@ -85,7 +87,9 @@ cdef inline void shortlist_survivors(
         tighten_by_codes(patch, group.coded + member, search, shortlist)
 
 
-cdef inline bint is_blind(const Patch* patch, const Panel* panel, const Search* search, const Survivors* survivors) noexcept nogil:
+cdef inline bint is_blind(
+    const Patch* patch, const Panel* panel, const Search* search, const Survivors* survivors
+) noexcept nogil:
     """Whether so many rows pass, beyond the share that the threshold must admit, that a float tile is cheaper."""
     cdef intp passed = 0, i
     if patch.norm != EUCLIDEAN or 4 * survivors.count < 3 * panel.count or panel.first < SETTLED_BLOCKS:
@@ -127,15 +131,20 @@ cdef inline void take_scores(const Patch* patch, const Panel* panel, Group* grou
 
 cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
     cdef int32_t limits[TILE_QUERIES]
-    cdef intp first = 0, q
+    cdef double steps[TILE_QUERIES]
+    cdef intp first = 0, block, q
     cdef int together
     # A block of codes is about as much work as one point.
     while first < group.member_count and charge(group.meter, panel.count * QUAD * patch.quads * TILE_QUERIES):
         together = TILE_QUERIES if group.member_count - first >= TILE_QUERIES else 1
         for q in range(together):
-            limits[q] = code_limit(patch, group.coded + first + q, group.members[first + q])
+            steps[q] = steps_to_threshold(patch, group.members[first + q])
+            limits[q] = code_limit(patch, group.coded + first + q, steps[q])
         test_panel(patch, panel, group.coded[first].quads, limits, together, group.scores)
         for q in range(together):
+            if counts_overshoot(patch, group.coded + first + q, steps[q]):
+                for block in range(panel.count):
+                    group.scores.masks[q][block] |= patch.clipped[panel.first + block]
             take_scores(patch, panel, group, first + q, q)
         first += together
     scan_for_the_blind(patch, panel, group)
@@ -225,8 +234,10 @@ cdef intp scan_group_size(const Batch* batch) noexcept nogil:
     """A large group shares each trip to memory among many queries; a small one keeps its own state in the cache."""
     cdef intp n = batch.segments.index.space.points.n if batch.segment_count else 0, d = batch.metric.d
     cdef bint is_limited = batch.goal.k < ANY_NUMBER and not batch.goal.keeps_ties
-    cdef intp held = 4 * d + (2 * SHORTLIST_PER_NEIGHBOUR * batch.goal.k if is_limited else n // 2) * batch.goal.collector.keeps_neighbours
-    cdef intp size = TILE_QUERIES * max(4, n * d // VALUES_PER_GROUP_TILE)
+    cdef intp held = 4 * d + (
+        2 * SHORTLIST_PER_NEIGHBOUR * batch.goal.k if is_limited else n // 2
+    ) * batch.goal.collector.keeps_neighbours
+    cdef intp size = max(<intp>BLIND_QUERIES, TILE_QUERIES * (n * d // VALUES_PER_GROUP_TILE))
     return min(size, <intp>GROUP_QUERIES, batch.queries.n, max(<intp>TILE_QUERIES, GROUP_HITS // held))
 
 

@@ -21,7 +21,8 @@ cdef inline bint can_shortlist(const Patch* patch, const Search* search) noexcep
 cdef inline void drop_out_of_reach(
     const Patch* patch, const CodedQuery* query, const Search* search, Candidates* shortlist, int32_t below
 ) noexcept nogil:
-    keep_between(shortlist, below, <int32_t>min(code_reach(patch, query, search) + 2, <double>INT32_MAX))
+    cdef double reach = code_reach(patch, query, steps_to_threshold(patch, search))
+    keep_between(shortlist, below, <int32_t>min(reach + 2, <double>INT32_MAX))
 
 
 cdef void filter_shortlisted(Search* search, const Candidates* shortlist, int32_t above) noexcept nogil:
@@ -38,7 +39,9 @@ cdef void filter_shortlisted(Search* search, const Candidates* shortlist, int32_
             filter_blocks(search, spots, masks, lane_count(lanes))
 
 
-cdef void empty_shortlist(const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist) noexcept nogil:
+cdef void empty_shortlist(
+    const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist
+) noexcept nogil:
     """The best k go first, since their keys give a threshold that spares many of the others."""
     cdef int32_t kth
     if shortlist.count > search.goal.k + LANES // 2:
@@ -51,12 +54,15 @@ cdef void empty_shortlist(const Patch* patch, const CodedQuery* query, Search* s
     shortlist.count, shortlist.limit = 0, search.goal.k
 
 
-cdef void tighten_by_codes(const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist) noexcept nogil:
+cdef void tighten_by_codes(
+    const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist
+) noexcept nogil:
     cdef const Bounds* bounds = &search.index.space.bounds
     cdef int32_t kth = bound_on_kth(shortlist, search.goal.k)
     cdef double steps = sqrt(kth) if patch.norm == EUCLIDEAN else kth
     if kth < INT32_MAX:
         steps += patch.residual + query.rounding.residual + query.rounding.overshoot
+        steps += overshoot_error(query.rounding.overshoot, QUAD * patch.quads)
         search.thresholds.passing = min(
             search.thresholds.passing,
             threshold_for_norm(bounds, search.thresholds.margin.slack, steps * patch.step * bounds.unit),
@@ -64,11 +70,14 @@ cdef void tighten_by_codes(const Patch* patch, const CodedQuery* query, Search* 
         drop_out_of_reach(patch, query, search, shortlist, -1)
     if 4 * shortlist.count > 3 * shortlist.room:
         empty_shortlist(patch, query, search, shortlist)
-    shortlist.limit = min(max(shortlist.count, search.goal.k) + max(search.goal.k, shortlist.count) // 2 + 1, shortlist.room)
+    shortlist.limit = min(
+        max(shortlist.count, search.goal.k) + max(search.goal.k, shortlist.count) // 2 + 1, shortlist.room
+    )
 
 
 cdef inline void add_to_shortlist(
-    const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist, intp start, unsigned lanes, vi scores
+    const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist, intp start, unsigned lanes,
+    vi scores,
 ) noexcept nogil:
     """A bias has dropped its last bit, so a coded distance is what the score gives, or one more."""
     cdef vi keys = vi_sub(vi_splat(<int32_t>(query.own_part + 2 * query.total + 1)), vi_add(scores, scores))

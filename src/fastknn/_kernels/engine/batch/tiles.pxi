@@ -6,6 +6,8 @@ cdef enum:
     TILE_QUERIES = 4
     PANEL_BLOCKS = 128  # at most
 
+cdef double LEAST_OVERSHOOT_GAIN = 4  # in reach, as residuals
+
 
 cdef struct Panel:
     intp first  # in scan order
@@ -20,17 +22,32 @@ cdef struct Scores:
     int32_t masks[TILE_QUERIES][PANEL_BLOCKS]  # the lanes that pass
 
 
-cdef inline double code_reach(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
-    """No wanted point's codes are farther from the query's; squared, for p=2."""
+cdef inline double steps_to_threshold(const Patch* patch, const Search* search) noexcept nogil:
     cdef const Bounds* bounds = &search.index.space.bounds
-    cdef double reach = steps_within(bounds, patch.norm, patch.step, norm_of_key(bounds, max(search.thresholds.passing, 0)))
-    reach += query.rounding.residual + patch.residual
-    return reach * reach if patch.norm == EUCLIDEAN else reach
+    return steps_within(bounds, patch.norm, patch.step, norm_of_key(bounds, max(search.thresholds.passing, 0)))
 
 
-cdef inline int32_t code_limit(const Patch* patch, const CodedQuery* query, const Search* search) noexcept nogil:
+cdef inline bint counts_overshoot(const Patch* patch, const CodedQuery* query, double steps) noexcept nogil:
+    """That holds only for points in the cube, so it must gain enough to pay for passing all the others."""
+    cdef double overshoot = query.rounding.overshoot
+    cdef double gain = overshoot * overshoot / (2 * steps) if patch.norm == EUCLIDEAN else overshoot
+    return patch.norm != CHEBYSHEV and overshoot < INFINITY and gain > LEAST_OVERSHOOT_GAIN * patch.residual
+
+
+cdef inline double code_reach(const Patch* patch, const CodedQuery* query, double steps) noexcept nogil:
+    """No wanted point's codes are farther from the query's; squared, for p=2."""
+    cdef double overshoot = query.rounding.overshoot
+    if counts_overshoot(patch, query, steps):
+        overshoot -= overshoot_error(overshoot, QUAD * patch.quads)
+        steps = max(steps - overshoot, 0)
+        steps = sqrt(steps * (steps + 2 * overshoot)) if patch.norm == EUCLIDEAN else steps
+    steps += query.rounding.residual + patch.residual
+    return steps * steps if patch.norm == EUCLIDEAN else steps
+
+
+cdef inline int32_t code_limit(const Patch* patch, const CodedQuery* query, double steps) noexcept nogil:
     """What `test_tile` compares with: a score to exceed or, for Chebyshev, the widest gap in each byte."""
-    cdef double reach = code_reach(patch, query, search)
+    cdef double reach = code_reach(patch, query, steps)
     if patch.norm == CHEBYSHEV:
         return <int32_t>(<uint32_t>min(reach, 255.0) * 0x01010101U)
     return <int32_t>max(floor((query.own_part - reach) / 2) + query.total - 1, <double>INT32_MIN)

@@ -54,7 +54,7 @@ cdef void walk_group(
             learn_margin(forecast, count - kept, kept)
         left, attempt = kept, attempt + 1
     for i in range(count if forecast != NULL else 0):
-        learn_level(forecast, &searches[i].result.heap)
+        learn_level(forecast, searches + i)
 
 
 cdef inline void prefetch_query(const Batch* batch, const Sink* sink, intp query) noexcept nogil:

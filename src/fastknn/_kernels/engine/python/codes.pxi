@@ -23,7 +23,8 @@ cdef class OwnedCodes:
 
     def __cinit__(self, OwnedIndex source not None, list patches):
         cdef const Space* space = &source.index.space
-        cdef intp d = space.points.d, size = padded(d), tile_bytes = TILE_BLOCKS * LANES * QUAD * ((d + QUAD - 1) // QUAD)
+        cdef intp d = space.points.d, size = padded(d)
+        cdef intp tile_bytes = TILE_BLOCKS * LANES * QUAD * ((d + QUAD - 1) // QUAD)
         cdef intp count = len(patches), first_tile = 0, j
         self.source, self.owners = source, []
         self.tile_count = sum([tiles_for(stop - start) for start, stop, _ in patches])
@@ -31,21 +32,23 @@ cdef class OwnedCodes:
         cdef intp blocks = self.tile_count * TILE_BLOCKS
         cdef uint8_t* tiles = <uint8_t*>allocate(self.owners, self.tile_count * tile_bytes)
         cdef int32_t* biases = <int32_t*>allocate(self.owners, blocks * (LANES * sizeof(int32_t) + sizeof(uint16_t)))
-        self.owners.append(np.zeros((4 * count + 2) * size + cube_scratch(d)))
+        self.owners.append(np.zeros((5 * count + 2) * size + cube_scratch(d)))
         self.lows = <double*>data_of(self.owners[3])
         self.highs = self.lows + size
         for j in range(d):
             self.lows[j], self.highs[j] = INFINITY, -INFINITY
-        cdef double* scratch = self.lows + (4 * count + 2) * size
+        cdef double* scratch = self.lows + (5 * count + 2) * size
         cdef Patch* patch
         for j in range(count):
             patch = self.book.patches + j
             patch.start, patch.stop, patch.is_run = patches[j]
-            patch.centre, patch.residual = self.lows + (4 * j + 2) * size, 0
+            patch.centre, patch.residual = self.lows + (5 * j + 2) * size, 0
             patch.gains, patch.lows, patch.highs = patch.centre + size, patch.centre + 2 * size, patch.centre + 3 * size
+            patch.centre32 = <float*>(patch.centre + 4 * size)
+            patch.gains32 = patch.centre32 + size
             patch.tiles, patch.biases = tiles + first_tile * tile_bytes, biases + first_tile * TILE_BLOCKS * LANES
             patch.clipped = <uint16_t*>(biases + blocks * LANES) + first_tile * TILE_BLOCKS
-            patch_open(patch, space.metric, fit_cube(space, patch.start, patch.stop, patch.centre, scratch))
+            patch_open(patch, space, fit_cube(space, patch.start, patch.stop, patch.centre, scratch))
             first_tile += tiles_for(patch.stop - patch.start)
 
     def fill(self, CancelFlag cancel, intp start, intp stop):
@@ -58,21 +61,23 @@ cdef class OwnedCodes:
             start, stop = start - tiles, stop - tiles
 
     cdef int fill_patch(self, Patch* patch, intp start, intp stop, CancelFlag cancel) except -1:
-        cdef const Matrix* points = &self.source.index.space.points
-        cdef intp size = padded(points.d), j
-        scratch = np.zeros(4 * size)
-        cdef double* lows = <double*>data_of(scratch)
-        cdef double* highs = lows + size
-        for j in range(size):
-            lows[j], highs[j] = INFINITY, -INFINITY
+        cdef const Space* space = &self.source.index.space
+        cdef intp d = space.points.d, j
+        scratch = np.zeros(encoding_scratch(d))
+        cdef Matrix box = Matrix(<char*>data_of(scratch), space.points.is_double, 2, d, padded(d), 1)
+        cdef double residual
         cdef Meter meter = begin_call(cancel)
-        cdef double residual = encode_tiles(patch, points, start, stop, lows, highs, highs + size, &meter)
+        if box.is_double:
+            residual = encode_tiles(patch, space, start, stop, <double*>box.data, &meter)
+        else:
+            residual = encode_tiles(patch, space, start, stop, <float*>box.data, &meter)
         end_call(&meter)
         with cython.critical_section(self):
             patch.residual = max(patch.residual, residual)
-            for j in range(points.d):
-                patch.lows[j], patch.highs[j] = min(patch.lows[j], lows[j]), max(patch.highs[j], highs[j])
-                self.lows[j], self.highs[j] = min(self.lows[j], lows[j]), max(self.highs[j], highs[j])
+            for j in range(d):
+                patch.lows[j] = min(patch.lows[j], value_at(&box, 0, j))
+                patch.highs[j] = max(patch.highs[j], value_at(&box, 1, j))
+                self.lows[j], self.highs[j] = min(self.lows[j], patch.lows[j]), max(self.highs[j], patch.highs[j])
         return 0
 
     def __len__(self):

@@ -35,7 +35,7 @@ cdef class OwnedIndex:
         lay_out(space, by_row)
 
     def number(self, cnp.ndarray numbers, CancelFlag cancel, intp start, intp stop):
-        """Start with each spot as its row. Called again before `fit`, replace each row by its entry in int32 `numbers`."""
+        """Start with each spot as its row. Called again, replace each row by its entry in the int32 `numbers`."""
         cdef int32_t* rows = self.index.space.rows
         cdef const int32_t* entries = <int32_t*>data_of(numbers)
         cdef intp spot
@@ -45,17 +45,17 @@ cdef class OwnedIndex:
             rows[spot] = spot if entries == NULL else entries[rows[spot]]
         end_call(&meter)
 
-    def fill(self, cnp.ndarray points, CancelFlag cancel, intp start, intp stop):
-        """Copy in a range of spots, and return about their largest magnitude."""
+    def fill(self, cnp.ndarray points, bint in_order, CancelFlag cancel, intp start, intp stop):
+        """Copy in a range of spots, and return about their largest magnitude. `in_order` if rows are still spots."""
         cdef Matrix source = self.source_of(points)
         cdef Meter meter = begin_call(cancel)
-        cdef double largest = fill_spots(&self.index.space, &source, self.index.tree.nodes == NULL, start, stop, &meter)
+        cdef double largest = fill_spots(&self.index.space, &source, in_order, start, stop, &meter)
         end_call(&meter)
         return largest
 
     cdef Matrix source_of(self, cnp.ndarray points) except *:
         cdef Matrix source = matrix_of(points), stored = self.index.space.points
-        if source.is_double != stored.is_double or source.n != stored.n or source.d != stored.d:
+        if source.is_double != stored.is_double or source.n < stored.n or source.d != stored.d:
             raise ValueError("the points do not fit the index")
         return source
 

@@ -4,7 +4,7 @@
 #       python/blocks
 
 cdef enum:
-    LARGEST_SPARE_WORKSPACE = 1 << 20  # bytes
+    LARGEST_SPARE_WORKSPACE = 1 << 22  # bytes
 
 
 @cython.final

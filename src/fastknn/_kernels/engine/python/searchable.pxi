@@ -82,7 +82,8 @@ cdef inline intp small_integer(object value) except? -1:
 
 @cython.final
 cdef class Plan:
-    """How to run a short job at once, on the calling thread. Past its budget of work, or its uses, it is planned anew."""
+    """How to run a short job at once, on the calling thread. Past its budget of work, or its uses, it is planned
+    anew."""
 
     cdef readonly bint scans
     cdef readonly intp most_neighbours

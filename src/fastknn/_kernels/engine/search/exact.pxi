@@ -1,5 +1,5 @@
-# Choosing among a node's children in float64, for a search whose keys cannot tell points apart. Its walk is then that of
-# an ordinary kd-tree, and also passes over children that could only tie, with later rows than those that it has.
+# Choosing among a node's children in float64, for a search whose keys cannot tell points apart. Its walk is then that
+# of an ordinary kd-tree, and also passes over children that could only tie, with later rows than those that it has.
 #
 # Uses: space/metric, space/bounds, space/points, space/refine, space/keys, tree/nodes, tree/boxes, search/heap,
 #       search/search, search/drain
@@ -36,7 +36,9 @@ cdef inline double least_distance(const Space* gaps, const Metric* metric, intp 
     return max(largest, min(norm, DBL_MAX) * (1 - 2 * refine_error(metric.d)) - DBL_MIN)
 
 
-cdef void distances_to_boxes(Search* search, intp number, const int32_t* lanes, intp count, double* least) noexcept nogil:
+cdef void distances_to_boxes(
+    Search* search, intp number, const int32_t* lanes, intp count, double* least
+) noexcept nogil:
     """The gaps are refined as if they were points, and the query were zero."""
     cdef const Space* space = &search.index.space
     cdef const char* boxes = search.index.tree.boxes + number * box_bytes(space)

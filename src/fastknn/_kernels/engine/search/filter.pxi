@@ -4,7 +4,6 @@
 
 cdef enum:
     PREFETCHED_LINES = 32  # of the next row
-    BRANCHLESS_AXES = 6  # with more, the keys of an empty vector cost more than a branch around them
 
 
 cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noexcept nogil:
@@ -60,6 +59,17 @@ cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp st
     buffer.count = count
 
 
+cdef uint64_t pass_leading_axes(const Search* search, form* kind, const coord* points, uint64_t mask) noexcept nogil:
+    cdef uint64_t passing = 0
+    cdef vi keys
+    cdef int v
+    for v in range(LEAF_VECTORS):
+        if mask >> v * LANES:
+            keys = leading_keys(&search.index.space, &search.query, kind, points + v * LANES)
+            passing |= <uint64_t>lanes_within(keys, search.thresholds.passing) << v * LANES
+    return passing
+
+
 cdef inline void filter_spots(
     Search* search, form* kind, const coord* points, intp start, uint64_t mask, int vectors
 ) noexcept nogil:
@@ -76,9 +86,13 @@ cdef inline void filter_spots(
         for v in range(vectors):
             filter_by_row(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
     else:
+        if not is_unrolled(kind) and vectors > 1 and space.leading_count and passing != OPEN:
+            mask &= pass_leading_axes(search, kind, points + start, mask)
+            if not mask:
+                return
         for v in range(vectors):
             keys[v] = vi_splat(OPEN)
-            if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES:
+            if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES & ALL_LANES:
                 keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
         if search.thresholds.follows_least:
             keep_least(search, keys, vectors, start, mask)

@@ -1,7 +1,7 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 #
-# Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search, search/exact,
+# Uses: space/bounds, space/points, space/query, space/keys, tree/nodes, search/candidates, search/search, search/exact,
 #       search/filter
 
 cdef enum:
@@ -37,7 +37,7 @@ cdef void visit_spots(Search* search, form* kind, const coord* points, intp star
         if not is_unrolled(kind) and search.goal.trace != NULL:
             record_spots(search, start, count)
         filter_spots(search, kind, points, start, ~0ULL >> (64 - count), LEAF_VECTORS)
-        spend(search, count * axes_of(&search.index.space, kind))
+        spend(search, count * (2 * search.index.space.leading_count or axes_of(&search.index.space, kind)))
         start += count
 
 
@@ -50,9 +50,18 @@ cdef inline void visit_leaf(Search* search, form* kind, const coord* points, int
 
 cdef void visit_copies(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
     stop = end_of_copies(search, start, stop)
-    visit_spots(search, kind, points, start, stop)
-    if search.candidates.count >= search.goal.k > 1:  # the threshold can fall to these at once
-        search.goal.collector.make_room(search)
+    if search.candidates.limit == search.goal.k <= stop - start:  # the threshold will fall without ranking them
+        search.candidates.limit += 1
+    if is_unrolled(kind) and stop - start <= LANES:
+        filter_spots(search, kind, points, start, first_lanes(stop - start), 1)
+    else:
+        visit_spots(search, kind, points, start, stop)
+    cdef const Candidates* buffer = &search.candidates
+    if buffer.count and stop - start >= search.goal.k and search.goal.hidden == NULL:
+        if start <= buffer.spots[buffer.count - 1] < stop:  # they have passed, and so are k points with one key
+            search.thresholds.passing = min(
+                search.thresholds.passing, threshold_past(search, buffer.keys[buffer.count - 1])
+            )
 
 
 cdef inline void visit_child(
@@ -78,9 +87,10 @@ cdef void visit_pending(Search* search, form* kind, const coord* points) noexcep
 cdef inline vi box_keys(const Search* search, form* kind, const coord* _, intp number, Shape shape) noexcept nogil:
     cdef const Space* space = &search.index.space
     cdef intp size = 2 * LANES * axes_of(space, kind)
+    cdef const coord* boxes = <const coord*>search.index.tree.boxes + number * size
     if not is_unrolled(kind):
         search.meter.work += size
-    return keys_of(space, &search.query, kind, <const coord*>search.index.tree.boxes + number * size, shape)
+    return keys_of(space, &search.query, kind, boxes, shape)
 
 
 cdef inline void visit_node(
@@ -136,6 +146,18 @@ cdef void visit_children(
     spend(search, 4 * UNROLLED_LEAF_WORK if is_unrolled(kind) else 0)
 
 
+cdef bint stays_inside_when_pulled(const Search* search, const double* cell) noexcept nogil:
+    cdef const Space* space = &search.index.space
+    cdef const Query* query = &search.query
+    cdef double least = INFINITY, gap, pull
+    cdef intp j
+    for j in range(space.points.d):
+        gap = min(query.origin[j] - cell[2 * j], cell[2 * j + 1] - query.origin[j]) * space.scales[j]
+        pull = 2 * fabs(query.point[j] - query.origin[j]) * space.scales[j]
+        least = min(least, gap * (fabs(gap) + pull))
+    return is_beyond(False, least, search.thresholds.passing)
+
+
 cdef inline bint stays_inside(const Search* search, form* kind, intp number) noexcept nogil:
     """Whether every point outside a node is beyond the threshold, because each wall of the node's cell is."""
     cdef const Space* space = &search.index.space
@@ -145,6 +167,8 @@ cdef inline bint stays_inside(const Search* search, form* kind, intp number) noe
     cdef intp j
     if not is_unrolled(kind) and search.query.wraps:
         return False
+    if form is Euclidean and search.query.is_pulled:
+        return stays_inside_when_pulled(search, cell)
     for j in range(1, axes_of(space, kind)):
         clearance = min(clearance, min(point[j] - cell[2 * j], cell[2 * j + 1] - point[j]) * space.scales[j])
     return is_beyond(is_unrolled(kind) or form is Euclidean, clearance, search.thresholds.passing)

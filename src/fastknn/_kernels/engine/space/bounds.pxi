@@ -19,23 +19,24 @@
 #
 # A box's key is that of its nearest point, by the same steps. Rounding keeps order, so the claim bounds all inside it.
 #
-# Far queries. Let q lie outside the box of all points, by o_j on each axis and by O in all, and let t_j be a point's gap
-# from the nearest place in that box. Then R - O = sum t_j for p=1, and R^2 - O^2 = sum t_j (t_j + 2 o_j) for p=2. Keys are
-# made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is. The sum
-# in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
+# Far queries. Let q lie outside the box of all points, by o_j on each axis and by O in all, and let t_j be a point's
+# gap from the nearest place in that box. Then R - O = sum t_j for p=1, and R^2 - O^2 = sum t_j (t_j + 2 o_j) for p=2.
+# Keys are made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is.
+# The sum in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
 #
 # Byte codes. A point is weighted, centred, divided by one step for all axes, clipped to a cube and rounded: x -> c(x).
 # Clipping moves no two points apart, and rounding moves a clipped point by its residual e. So in the codes' norm N,
 #
 #     |c(x) - c(q)| <= |x - q|_N / step + e_x + e_q,    and    |v|_N <= |v|_p * d^max(0, 1/N - 1/p).
 #
-# For a point that was not clipped, with p = N and e_q measured from the query itself, the reverse holds too:
+# If x was not clipped, and clipping moved q by v, then v also counts towards their distance: in full for N=1, and as
+# the other side of a right triangle for N=2. With p = N, the reverse holds too:
 #
-#     |x - q|_N / step <= |c(x) - c(q)| + e_x + e_q.
+#     |x - q|_N / step <= |c(x) - c(q)| + e_x + e_q + v.
 #
 # Float tiles compute |x|^2 - 2 x.q in float32, in the codes' units but with nothing clipped. Each of its d products has
-# two rounded factors and up to d roundings more, and three steps combine the parts. So it is off by at most
-# (d + 8) u (|x|^2 + 2 |x| |q|), which grows only as fast as the differences between the points do.
+# factors that are rounded three times at most, and up to d roundings more, and three steps combine the parts. So it is
+# off by at most (d + 12) u (|x|^2 + 2 |x| |q|), which grows only as fast as the differences between the points do.
 #
 # Uses: space/metric
 
@@ -173,6 +174,11 @@ cdef inline double code_residual(Norm norm, double measured, intp d) noexcept no
     return measured * (1 + d * ROUNDING) + CODE_ROUNDING * norm_of_ones
 
 
+cdef inline double overshoot_error(double overshoot, intp d) noexcept nogil:
+    """Of v, as measured in float32. The roundings of coordinates near the cube are part of e."""
+    return SECOND_ORDER * (d + 12) * ROUNDING * overshoot
+
+
 cdef inline double steps_within(const Bounds* bounds, Norm code_norm, double step, double norm) noexcept nogil:
     """The most steps between the points of a pair with R <= norm. Neither division can lose what a step could hold."""
     cdef double inverse_power = 1 if code_norm == MANHATTAN else 0.5 if code_norm == EUCLIDEAN else 0
@@ -183,7 +189,7 @@ cdef inline double steps_within(const Bounds* bounds, Norm code_norm, double ste
 
 
 cdef inline float tile_error(intp d) noexcept nogil:
-    return SECOND_ORDER * (d + 8) * ROUNDING
+    return SECOND_ORDER * (d + 12) * ROUNDING
 
 
 cdef inline float tile_limit(double squared_reach, double squared_query, intp d) noexcept nogil:

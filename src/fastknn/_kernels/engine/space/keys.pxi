@@ -45,7 +45,9 @@ cdef inline reals per_axis(reals zero, const void* values, intp step, Shape shap
     return v_load(zero, values, step * LANES) if shape == ROW else v_splat(zero, values, step)
 
 
-cdef inline vd periodic_gaps(const double* values, const double* query, const double* period, Shape shape) noexcept nogil:
+cdef inline vd periodic_gaps(
+    const double* values, const double* query, const double* period, Shape shape
+) noexcept nogil:
     """The steps of `separation`, on a range of differences. Rounding keeps their order, so this adds no error."""
     cdef vd at = vd_load(query) if shape == ROW else vd_splat(query[0])
     cdef vd side = vd_load(period) if shape == ROW else vd_splat(period[0])
@@ -141,6 +143,22 @@ cdef inline vi keys_of(
         return vf_bits(norms_of(space, query, kind, vf_splat(0), values, shape))
     else:
         return vf_bits(norms_of(space, query, kind, vd_splat(0), values, shape))
+
+
+cdef inline vi leading_keys_in(
+    const Space* space, const Query* query, form* kind, reals total, const void* values
+) noexcept nogil:
+    cdef intp i
+    for i in range(space.leading_count):
+        total = accumulate(space, query, kind, total, values, space.leading_axes[i], COLUMNS)
+    return vf_bits(v_narrow(total))
+
+
+cdef inline vi leading_keys(const Space* space, const Query* query, form* kind, const coord* values) noexcept nogil:
+    if coord is float:
+        return leading_keys_in(space, query, kind, vf_splat(0), values)
+    else:
+        return leading_keys_in(space, query, kind, vd_splat(0), values)
 
 
 cdef inline intp unrolled_axes(const Space* space) noexcept nogil:

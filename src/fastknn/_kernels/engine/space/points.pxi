@@ -6,6 +6,8 @@ cdef enum:
     TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range,
     UNSCALED_EXPONENTS = 24  # unless it is within 2^24 of 1 either way, which leaves room enough
     SCALE_SAMPLES = 9
+    MOST_LEADING_AXES = 12
+    BRANCHLESS_AXES = 6  # with more, the keys of a vector cost more than a branch around them
     COPY_ROWS = 512  # copied at a time, so that they are checked while in the cache
 
 
@@ -18,6 +20,8 @@ cdef struct Space:
     float* scales32
     bint is_unscaled  # whether they are all 1
     Bounds bounds
+    intp leading_count  # of axes that make up most of a distance, if a few do
+    uint16_t leading_axes[MOST_LEADING_AXES]
 
 
 cdef inline intp column_step_for(intp n) noexcept nogil:
@@ -87,6 +91,15 @@ cdef double fill_spots(
     if largest == INFINITY:
         fail(meter, BAD_POINT)
     return largest
+
+
+cdef inline const coord* row_at(const Space* space, intp spot, coord* scratch) noexcept nogil:
+    """A point's coordinates side by side, followed by finite values. `scratch` holds a padded point, and is finite."""
+    cdef const coord* values = <coord*>address(&space.points, spot, 0)
+    if space.by_row:
+        return values
+    copy_values(values, space.points.column_step, space.points.d, scratch)
+    return scratch
 
 
 cdef double gap_to_a_neighbour(const Space* space, intp spot) noexcept nogil:

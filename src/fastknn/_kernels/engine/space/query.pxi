@@ -58,6 +58,7 @@ cdef void query_anchor(
 ) noexcept nogil:
     """Have the filter measure from the nearest place in the box, for p=1 or 2."""
     cdef double offset = 0, gap
+    cdef bint is_pulled = False
     cdef intp j
     for j in range(padded(space.points.d)):
         query.anchor[j] = max(lows[j], min(query.point[j], highs[j])) if j < space.points.d else 0
@@ -66,8 +67,9 @@ cdef void query_anchor(
             (<double*>query.pulls)[j] = 2 * gap
         else:
             (<float*>query.pulls)[j] = 2 * gap
+        is_pulled |= gap > 0 and lows[j] < highs[j]
         offset += to_key_scale(&space.bounds, gap)
     offset = sqrt(offset) if space.bounds.squares else offset
     if offset < LARGEST_OFFSET:
-        query.origin, query.is_pulled = query.anchor, space.bounds.squares
+        query.origin, query.is_pulled = query.anchor, is_pulled and space.bounds.squares
         margin.offset, margin.slack = offset, margin.slack + slack_for_offset(&space.bounds, offset)

@@ -30,8 +30,10 @@ cdef double rescaled_distance(const Space* space, const double* query, intp spot
     """The norm, with the largest term factored out so that no power overflows or underflows."""
     cdef double largest = 0, total = 0, term
     cdef int exponent
-    cdef intp j
-    for j in range(space.points.d):
+    cdef intp j = 0
+    while j < space.points.d and value_at(&space.points, spot, j) == query[j]:
+        j += 1
+    for j in range(j, space.points.d):
         largest = max(largest, weighted_separation(space, query, spot, j))
     if largest == 0 or largest == INFINITY:
         return largest

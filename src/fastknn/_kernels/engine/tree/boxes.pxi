@@ -1,6 +1,6 @@
 # The tight box, and the first row, of each child of each node.
 #
-# Uses: space/points, space/keys, tree/nodes
+# Uses: space/points, space/leading, space/keys, tree/nodes
 
 cdef inline intp box_bytes(const Space* space) noexcept nogil:
     return 2 * LANES * space.points.d * (4 << space.points.is_double)
@@ -87,6 +87,7 @@ cdef void finish_index(Index* index) noexcept nogil:
     else:
         fit_branches(index, <float*>index.tree.boxes)
     calibrate(&index.space)
+    find_leading_axes(&index.space)
     index.unrolled_axes = unrolled_axes(&index.space)
 
 
@@ -97,5 +98,7 @@ cdef inline double gap_to_box(
     cdef int64_t largest = 0
     cdef intp j
     for j in range(d):
-        largest = max(largest, double_bits((lows[j] - point[j]) * scales[j]), double_bits((point[j] - highs[j]) * scales[j]))
+        largest = max(
+            largest, double_bits((lows[j] - point[j]) * scales[j]), double_bits((point[j] - highs[j]) * scales[j])
+        )
     return bits_double(largest)

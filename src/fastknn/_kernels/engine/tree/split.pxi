@@ -85,8 +85,9 @@ cdef intp widest_in_sample(const Builder* builder, coord* _, intp start, intp co
 
 cdef inline bint mixes_a_run(Builder* builder, coord* points, intp start, intp count) noexcept nogil:
     """Whether the middle point of a leaf has many copies in it, beside other points."""
-    if not FEWEST_COPIES < count <= LEAF_SPOTS:
+    if count <= FEWEST_COPIES:
         return False
+    count = min(count, <intp>LEAF_SPOTS)
     cdef uint64_t whole = ~0ULL >> (64 - count), alike = whole
     cdef const coord* column
     cdef intp copies, j, v

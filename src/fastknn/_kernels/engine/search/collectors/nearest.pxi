@@ -14,8 +14,7 @@ cdef inline intp most_near_ties(intp k) noexcept nogil:
 cdef void nearest_start(Search* search) noexcept nogil:
     cdef intp k = search.goal.k
     search.thresholds.follows_least = k == 1 and search.goal.hidden == NULL and not search.index.space.by_row
-    # Beside a far query's offset, no guess is close.
-    search.walk.starts_at_home = not search.result.bound_is_guessed or search.thresholds.margin.offset > 0
+    search.walk.starts_at_home = not search.result.bound_is_guessed
     if not search.walk.starts_at_home:
         search.candidates.limit, search.walk.unordered_lanes = most_near_ties(k), LANES
     elif search.thresholds.follows_least:
@@ -33,9 +32,9 @@ cdef void nearest_make_room(Search* search) noexcept nogil:
     search.thresholds.passing = min(search.thresholds.passing, threshold_past(search, key))
     keep_between(buffer, -1, search.thresholds.passing + 1)
     if buffer.count > (k + SPARE_CANDIDATES // 2 if search.thresholds.follows_least else most_near_ties(k)):
-        drain_one(search)  # the keys cannot tell these apart, so float64 must
+        walk_exactly(search)  # the keys cannot tell these apart, so float64 must
+        drain_one(search)
         lower_to_bound(search)
-        walk_exactly(search)
     search.walk.unordered_lanes = 0
     buffer.limit = max(buffer.count, k) + (k + 1) // 2
 
@@ -45,7 +44,7 @@ cdef void nearest_choose(Search* search) noexcept nogil:
     cdef Candidates* buffer = &search.candidates
     cdef intp count = buffer.count, k = search.goal.k
     cdef int32_t last
-    if search.thresholds.follows_least:
+    if search.thresholds.follows_least or (search.walk.is_exact and k <= LONGEST_INSERTION):  # no order would help
         return
     sort_by_key(buffer, 0, count, BLUR, search.meter)
     if search.meter.status != OK:

@@ -72,10 +72,11 @@ def slice_flags(name: str, macros: set[str]) -> list[str]:
 
 
 def force_inlining(source: Path) -> None:
-    """Force our `cdef inline` functions inline. Cython's own helpers share their macro, and some are recursive."""
-    code = source.read_bytes()
-    code, count = re.subn(rb"\bCYTHON_INLINE(?= [^(\n]*__pyx_f_7fastknn)", b"FORCE_INLINE", code)
-    if count:
+    """Inline exactly our `cdef inline` functions. Cython's own helpers share their macro, and some are recursive."""
+    original = source.read_bytes()
+    code = re.sub(rb"\bCYTHON_INLINE(?= [^(\n]*__pyx_f_7fastknn)", b"FORCE_INLINE", original)
+    code = re.sub(rb"(?m)^static (?!\w+_INLINE)(?=[^(=\n]*__pyx_f_7fastknn\w+\()", b"static NEVER_INLINE ", code)
+    if code != original:
         source.write_bytes(code)
 
 

@@ -8,7 +8,7 @@ from .._kernels import ISA, engine
 
 # What to build.
 ALWAYS_WALKED_COLUMNS = 6  # grid: no scan wins up to here
-ALWAYS_WALKED_VALUES = 6000  # grid: setting a scan up costs more than any walk
+QUICKLY_WALKED_VALUES = 6000  # grid: planning a short job costs more than any walks of so few
 ALWAYS_BUILT_COLUMNS = 8  # grid: a tree wins for most data
 ALWAYS_BUILT_VALUES = 1 << 17  # grid: it builds in less time than a trial takes
 WIDEST_BY_COLUMN = 32  # WideShapes: wider trees are stored by row, where one point costs few cache lines
@@ -21,7 +21,7 @@ PIECES_PER_THREAD = 3  # Threads: evens out a build
 TRIAL_SHARE = 0.5  # Flaws: scans must cost this share of a tree; on flawed data they cost more than is estimated
 TRIAL_SECONDS = 1e-3  # Flaws: and this much more, of which a trial itself takes a fifth
 SAMPLE_SHARE = 16  # grid: a wide tree is first tried on one row in this many,
-SMALLEST_SAMPLE = 300  # and on no fewer rows,
+SMALLEST_SAMPLE = 1000  # and on no fewer rows,
 SAMPLE_LEAF_SIZE = 16  # in small leaves, so that it is about as deep as the whole
 MOST_SAMPLE_VISITED = 0.35  # grid: a sample tree that visits a larger share of its rows never led to a winning one
 NEAR_COPY_PROBES = 128  # Flaws, near copies: about eight have their row in the sample
@@ -59,6 +59,7 @@ CACHED_VALUES = 1 << 19  # grid: in a larger index, these two wait for memory
 UNCACHED_WALK_FACTOR, UNCACHED_SURVIVOR_FACTOR = 1.5, 2
 HIT_SECONDS = 3e-9  # Ranges: moving one hit to its place in the result
 MASK_SECONDS = 2e-9  # Flaws, masks: finding the visible spots, per row
+NEIGHBOUR_SECONDS = 1.5e-8  # Libraries: what each neighbour costs a walk
 QUERY_SECONDS = 1e-7  # Libraries: what any walk costs
 
 # Probing a job with sample walks. Grid: each keeps the probes under 5% of the work.
@@ -79,8 +80,8 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 
 
 def low_dimensional_walk_seconds(n: int, d: int, k: int) -> float:
-    """Libraries: 0.1 µs, 15 ns a neighbour, and 1.4 times that for each column past the third."""
-    return min((QUERY_SECONDS + 1.5e-8 * (k or 32)) * 1.4 ** min(d - 3, 30), n * d * 1e-8)
+    """Libraries: 1.4 times as long for each column past the third."""
+    return min((QUERY_SECONDS + NEIGHBOUR_SECONDS * (k or 32)) * 1.4 ** min(d - 3, 30), n * d * 1e-8)
 
 
 def build_seconds(n: int, d: int) -> float:

@@ -21,10 +21,6 @@ NO_BUDGET = 1 << 62
 Part = tuple[engine.OwnedIndex, engine.OwnedCodes | None]
 
 
-def walks_always_win(n: int, d: int) -> bool:
-    return d <= costs.ALWAYS_WALKED_COLUMNS or n * d <= costs.ALWAYS_WALKED_VALUES
-
-
 def build_index(source: Source, metric: Metric, layout: Layout, workers: int | None) -> engine.OwnedIndex:
     """Where a tree may not pay, "auto" leaves it to the jobs to come."""
     is_cheap = metric.d <= costs.ALWAYS_BUILT_COLUMNS or source.n * metric.d <= costs.ALWAYS_BUILT_VALUES
@@ -52,9 +48,10 @@ class Planner:
         self.n, self.metric, self.layout = n, metric, layout
         self.snapshot = engine.Snapshot(metric.compiled, n, ((index, None),))
         self.plans: dict[int, engine.Plan] = {}
-        is_small = walks_always_win(len(index), metric.d)
-        self.always_walks = layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and is_small)
-        self.sole_plan = QUICK_WALK if self.always_walks and is_small else None
+        is_narrow = metric.d <= costs.ALWAYS_WALKED_COLUMNS
+        is_small = is_narrow or len(index) * metric.d <= costs.QUICKLY_WALKED_VALUES
+        self.always_walks = layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and is_narrow)
+        self.sole_plan = QUICK_WALK if layout.algorithm != "brute" and is_small else None
         self._experience: dict[int, _Experience] = {}
         self._scans = self._scans_at_trial = 0
 
@@ -91,7 +88,7 @@ class Planner:
         probes = min(len(job), max(2, len(job) // costs.QUERIES_PER_PROBE), costs.MOST_PROBES)
         job.use(self.snapshot)
         work = job.walk_work(probes, min(probes, 4) * most / per_work, probes * most / per_work)
-        return min(work.mean() * per_work, most)
+        return min(work.mean() * per_work + job.k * costs.NEIGHBOUR_SECONDS, most)
 
     def _choose(self, job: engine.Job, workers: int | None) -> tuple[bool, float]:
         """Whether to scan, and the seconds that each query is then likely to take."""

@@ -21,12 +21,15 @@
 /* Vectors stay in registers only if the functions that pass them are really inlined. */
 #if defined(_MSC_VER)
 #define FORCE_INLINE __forceinline
+#define NEVER_INLINE __declspec(noinline)
 #define UNROLLED
 #elif defined(__SANITIZE_ADDRESS__) /* inlining the checks too would take many minutes to compile */
 #define FORCE_INLINE inline
+#define NEVER_INLINE
 #define UNROLLED
 #else
 #define FORCE_INLINE inline __attribute__((always_inline))
+#define NEVER_INLINE __attribute__((noinline))
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 

@@ -13,6 +13,7 @@ from setuptools.errors import PlatformError
 
 KERNELS = Path("src/fastknn/_kernels")
 SIMD_HEADER = KERNELS / "engine/base/simd.h"
+PUBLIC_HEADER = KERNELS.with_name("fastknn.h")
 ENGINES = ["baseline", "avx2", "avx512", "neon"]
 OTHER_MODULES = ["ragged", "vote"]
 
@@ -123,8 +124,8 @@ def extension(name: str) -> Extension:
     return Extension(
         f"fastknn._kernels.{name}",
         [str(KERNELS / f"{name}.pyx")],
-        include_dirs=[str(SIMD_HEADER.parent), numpy.get_include()],
-        depends=[str(SIMD_HEADER)],
+        include_dirs=[str(SIMD_HEADER.parent), str(PUBLIC_HEADER.parent), numpy.get_include()],
+        depends=[str(SIMD_HEADER), str(PUBLIC_HEADER)],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION"), (f"FASTKNN_{name.upper()}", None)],
     )
 

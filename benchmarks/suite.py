@@ -308,3 +308,50 @@ class TightBounds:
 
     def time_close_pairs_in_many_columns(self):
         fastknn.build(self.wide).query_pairs(1e-6)
+
+
+class Once:
+    params = ([3, 384], [1, 10, 100])
+    param_names = ("d", "m")
+
+    def setup(self, d, m):
+        self.X, self.Q = points_and_queries("normal", 3_000_000 // d, m, d, "f4")
+
+    def time_nearest(self, d, m):
+        fastknn.nearest(self.X, self.Q, 10)
+
+
+class SmallCalls:
+    def setup(self):
+        self.X, Q = points_and_queries("uniform", 100_000, 1000, 3)
+        self.tree, self.points, self.mask = fastknn.build(self.X), list(Q), np.arange(len(self.X)) % 10 == 0
+
+    def time_with_options(self):
+        for q in self.points:
+            self.tree.query(q, np.int64(3), max_distance=0.02, exclude=self.mask)
+
+    def time_radius(self):
+        for q in self.points:
+            self.tree.query_radius(q, 0.03)
+
+    def time_small_trees(self):
+        for start in range(1000):
+            fastknn.build(self.X[start : start + 100])
+
+
+class Numba:
+    def setup(self):
+        import numba
+
+        import fastknn.numba
+
+        @numba.njit
+        def search_each(tree, Q):
+            return sum([tree.query(q, 10)[1][0] for q in Q])
+
+        X, self.Q = points_and_queries("uniform", 100_000, 30_000, 3)
+        self.tree, self.search_each = fastknn.build(X), search_each
+        search_each(self.tree, self.Q)
+
+    def time_query(self):
+        self.search_each(self.tree, self.Q)

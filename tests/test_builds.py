@@ -145,6 +145,7 @@ def test_our_inline_functions_are_forced_inline_and_cythons_are_not(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     script.KERNELS.mkdir(parents=True)
     shutil.copytree(HEADERS, script.SIMD_HEADER.parent)
+    script.PUBLIC_HEADER.touch()
     (script.KERNELS / "baseline.pyx").write_text(
         "cdef inline int twice(int n) noexcept:\n    return 2 * n\n\ndef call(int n):\n    return twice(n)\n"
     )

@@ -311,7 +311,7 @@ def test_progress_bars(call, capsys, rng):
 
 def test_import_needs_numpy_alone(run_python):
     assert (
-        run_python("import sys; print({'scipy', 'sklearn', 'dask', 'matplotlib', 'tqdm', 'pandas'} & set(sys.modules))")
+        run_python("import sys; print({'scipy', 'sklearn', 'dask', 'matplotlib', 'tqdm', 'numba'} & set(sys.modules))")
         == "set()"
     )
 
@@ -328,7 +328,11 @@ def test_an_unbuilt_checkout_says_how_to_build(tmp_path):
 
 @pytest.mark.parametrize("isa", [isa for isa in fastknn._kernels.AVAILABLE if isa != fastknn._kernels.ISA])
 def test_the_other_instruction_sets(isa, run_python):
-    files = [str(Path(__file__).with_name(f"test_{name}.py")) for name in ("properties", "distances", "tree")]
+    files = [
+        str(Path(__file__).with_name(f"test_{name}.py"))
+        for name in ("properties", "distances", "tree", "bounds", "flaws", "nearest")
+    ]
+    files.append(str(Path(__file__).with_name("test_compiled.py::test_cython_gets_the_bits_of_python")))
     run_python(
         f"""
         assert fastknn._kernels.ISA == {isa!r}

@@ -7,7 +7,7 @@ from random_cases import METRICS, draw
 
 import fastknn
 from fastknn._index import table_of
-from fastknn._index.build import Source, build_flat, build_tree
+from fastknn._index.build import build_index
 from fastknn._index.codes import can_code, make_codes
 from fastknn._kernels import engine
 
@@ -16,10 +16,8 @@ def in_pieces(table, rng):
     working, owners, parts = table.metric.embed(table.points(), 1), rng.integers(0, 4, table.n), []
     for owner in np.unique(owners):
         rows = np.flatnonzero(owners == owner).astype(np.int32)
-        if rng.random() < 0.7:
-            index = build_tree(Source(working, rows), table.metric, table.layout, 1)
-        else:
-            index = build_flat(Source(working, rows), table.metric, 1)
+        layout = table.layout._replace(algorithm="kd_tree" if rng.random() < 0.7 else "brute")
+        index = build_index(working, table.metric, layout, 1, rows)
         parts.append((index, make_codes(index, table.metric, 1) if can_code(table.metric) and owner % 2 else None))
     return engine.Snapshot(table.metric.compiled, table.n, tuple(parts))
 

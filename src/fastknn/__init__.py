@@ -1,6 +1,7 @@
 """Fast, exact and reproducible k-nearest-neighbour search and classification."""
 
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 
 from . import _kernels
@@ -8,9 +9,10 @@ from ._learn.predict import classify, classify_proba, regress
 from ._learn.select import select_k
 from ._results import Neighborhoods, Selection, Trace
 from ._runtime.limits import thread_count as _thread_count
-from ._tree import KDTree, build, load, query
+from ._tree import KDTree, build, load, nearest, query
 
 __version__ = "0.1.0"
+_c_table = _kernels.engine.c_table  # fastknn.h imports it by this name
 
 __all__ = [
     "KDTree",
@@ -20,7 +22,9 @@ __all__ = [
     "build",
     "classify",
     "classify_proba",
+    "get_include",
     "load",
+    "nearest",
     "query",
     "regress",
     "select_k",
@@ -30,9 +34,14 @@ __all__ = [
 
 def __getattr__(name: str) -> ModuleType:
     """The adapters need other packages, so they load on first use."""
-    if name in ("dask", "plot", "scipy", "sklearn"):
+    if name in ("dask", "numba", "plot", "scipy", "sklearn"):
         return import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def get_include() -> str:
+    """The folder of fastknn.h and capi.pxd."""
+    return str(Path(__file__).parent)
 
 
 def show_config() -> None:

@@ -3,17 +3,18 @@
 import copyreg
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _inspect, _storage
-from ._index import OWN_ROWS, find_pairs, find_within, make_table, table_of
+from ._index import OWN_ROWS, NeedsIndex, Stream, Table, find_pairs, read_arguments, table_of
 from ._inputs.options import as_workers
-from ._inputs.points import as_points
+from ._inputs.points import NO_SCHEMA, as_numbers, as_points
 from ._kernels import engine
-from ._results import Array, Floats, Indices, Neighborhoods, Trace
+from ._results import Array, Floats, Indices, Trace
 
 INF = math.inf
 
@@ -65,18 +66,11 @@ class KDTree(engine.Queryable):
         leaf_size: int | None = None,
         workers: int | None = None,
     ) -> None:
-        table = make_table(
-            *as_points(X),
-            metric=metric,
-            p=p,
-            feature_weights=feature_weights,
-            boxsize=boxsize,
-            algorithm=algorithm,
-            split=split,
-            leaf_size=leaf_size,
-            workers=workers,
+        points, schema = as_points(X)
+        distance, layout = read_arguments(
+            points, schema, metric, p, feature_weights, boxsize, algorithm, split, leaf_size
         )
-        super().__init__(table)
+        super().__init__(Table(points, distance, layout, schema, as_workers(workers)))
 
     @property
     def n(self) -> int:
@@ -114,31 +108,6 @@ class KDTree(engine.Queryable):
         array([1, 0, 0])
         """
         return table_of(self).nearest(OWN_ROWS, k, max_distance, None, workers, progress)
-
-    def query_radius(
-        self,
-        Q: ArrayLike,
-        r: ArrayLike,
-        *,
-        sort: bool = True,
-        exclude: ArrayLike | None = None,
-        workers: int | None = None,
-        progress: bool = False,
-    ) -> Neighborhoods:
-        """The rows at distance <= r of each query; r is a scalar or one per query.
-
-        They are ordered by (distance, row), unless `sort=False`, which is faster.
-
-        >>> found = KDTree([[0], [1], [5]]).query_radius([[1], [9]], 1)
-        >>> found[0], found.distances_of(0), found[1].size
-        (array([1, 0]), array([0., 1.]), 0)
-        """
-        table = table_of(self)
-        queries, shape = table.read_queries(Q)
-        if len(shape) > 1:
-            raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*shape, self.d)}")
-        collector = "by_distance" if sort else "within"
-        return find_within(table, queries, r, exclude, collector, as_workers(workers), progress)
 
     def query_pairs(self, r: float, *, workers: int | None = None, progress: bool = False) -> Indices:
         """Every pair of rows at distance <= r, as sorted (i, j) with i < j.
@@ -215,6 +184,32 @@ def query(
 ) -> tuple[Floats, Indices]:
     """The distances to each query's k nearest rows, and their numbers. The same as `tree.query(Q, k, ...)`."""
     return table_of(tree).nearest(Q, k, max_distance, exclude, workers, progress)
+
+
+def nearest(
+    X: ArrayLike,
+    Q: ArrayLike,
+    k: int = 1,
+    *,
+    max_distance: ArrayLike = INF,
+    exclude: ArrayLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> tuple[Floats, Indices]:
+    """What `build(X, **options).query(Q, k, ...)` gives. For a few queries it reads X once, and keeps no copy.
+
+    >>> nearest([[0], [1], [5]], [4], k=2)
+    (array([1., 3.]), array([2, 1]))
+    """
+    # Whatever goes wrong here goes wrong again below, in the order and the words of `build` and `query`.
+    with suppress(NeedsIndex, TypeError, ValueError):
+        points, schema = as_numbers(X)
+        stream = Stream(points, *read_arguments(points, schema, **options), schema)
+        X = points if schema == NO_SCHEMA else X
+        return stream.nearest(Q, k, max_distance, exclude, workers, progress)
+    tree = build(X, workers=workers, **options)
+    return tree.query(Q, k, max_distance=max_distance, exclude=exclude, workers=workers, progress=progress)
 
 
 def load(path: _storage.FilePath) -> KDTree:

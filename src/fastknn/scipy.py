@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from . import _tree
-from ._index import find_within, table_of
+from ._index import table_of
 from ._inputs.arrays import require_unmasked
 from ._inputs.options import as_integer, as_workers, one_of, require_no_unit
 from ._inputs.points import as_queries, in_column_order, require_same_unit, schema_of
@@ -178,7 +178,7 @@ class KDTree:
 
     def _within(self, x: Array, r: ArrayLike, p: float, by_row: bool, workers: int | None = 1) -> Neighborhoods:
         table, collector = table_of(self._tree_for(p)), "by_row" if by_row else "within"
-        return find_within(table, x, _lengths(r, "r"), self._exclude, collector, workers)
+        return table.within(x, _lengths(r, "r"), self._exclude, collector, workers, False)
 
     def query(
         self,
@@ -222,6 +222,8 @@ class KDTree:
         x, r = self._points(x), _lengths(r, "r")
         if return_length:
             return self._tree_for(p).count_radius(x, r, exclude=self._exclude, workers=workers)
+        if x.ndim == 1 and type(r) is float:
+            return self._within(x, r, p, bool(return_sorted), workers).indices.tolist()
         queries, shape = as_queries(x, self.m)
         radii = np.broadcast_to(r, shape).reshape(-1) if np.ndim(r) else r
         by_row = bool(shape) if return_sorted is None else return_sorted

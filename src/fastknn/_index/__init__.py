@@ -3,11 +3,24 @@
 from typing import TYPE_CHECKING
 
 from .._kernels import engine
-from .radius import find_pairs, find_within, in_query_order
+from .arguments import make_table, read_arguments
+from .once import NeedsIndex, Stream
+from .radius import find_pairs, in_query_order
 from .sphere import SPHERES
-from .table import Table, make_table
+from .table import Table
 
-__all__ = ["OWN_ROWS", "SPHERES", "Table", "find_pairs", "find_within", "in_query_order", "make_table", "table_of"]
+__all__ = [
+    "OWN_ROWS",
+    "SPHERES",
+    "NeedsIndex",
+    "Stream",
+    "Table",
+    "find_pairs",
+    "in_query_order",
+    "make_table",
+    "read_arguments",
+    "table_of",
+]
 
 OWN_ROWS = engine.OWN_ROWS
 

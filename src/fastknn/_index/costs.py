@@ -39,7 +39,6 @@ PATCH_SAVING = 0.8  # a cut must bring the cost down to this share, which sampli
 
 # Building, per stored coordinate.
 COPY_SECONDS = 1e-9  # Libraries.time_build at d=128
-TREE_SECONDS = 1e-9  # Libraries.time_build at d=3; its first cuts, which are what threads share
 EMBED_SECONDS = 2e-9  # Metrics, cosine
 SPHERE_SECONDS = 2e-8  # Earth
 CODE_SECONDS = 4e-10  # WideShapes, brute
@@ -69,6 +68,7 @@ QUERIES_PER_PROBE = 64
 REMEMBERED_QUERIES = 3  # the weight of earlier jobs of a kind
 MOST_UNPLANNED_QUERIES = 31
 MOST_PLAN_USES = 255
+TYPICAL_K = 5  # for a plan that must be made before any job is known
 
 # Running a batch.
 LONGEST_RANGE = 1 << 20  # queries that one thread sorts; bounds its memory
@@ -77,6 +77,11 @@ SHORTEST_SCAN_RANGE = 256  # Threads: half a full group
 LIGHT_NEIGHBOURS = 2048  # Libraries at d=3: about the half millisecond from which a second thread pays
 LIGHT_WORK = 8_000_000  # what so many neighbours cost on clean data, with room to spare
 CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so that a bad one fails it at once
+
+# Searching an array once. The source is Once.
+STREAM_SECONDS = 1e-10  # per coordinate; each query adds a third of it
+MOST_STREAMED_QUERIES = 24  # past this many, codes or a tree pay
+STREAMED_VALUES = 1 << 19  # in one task, if they must be converted first
 
 
 def low_dimensional_walk_seconds(n: int, d: int, k: int) -> float:

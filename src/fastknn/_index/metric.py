@@ -48,9 +48,9 @@ class Metric:
         self,
         name: str,
         p: Any,
-        feature_weights: Any,
-        boxsize: Any,
         d: int,
+        feature_weights: Any = None,
+        boxsize: Any = None,
         columns: list[str] | None = None,
         stored: Array | None = None,
     ) -> None:

@@ -10,7 +10,7 @@ from .._results import Array
 from .._runtime.progress import Progress
 from .._runtime.threads import SECONDS_PER_THREAD, Team
 from . import costs
-from .build import Layout, Source, build_flat, build_tree
+from .build import Layout, build_index
 from .codes import can_code, make_codes
 from .metric import Metric
 from .trial import tree_pays
@@ -21,12 +21,9 @@ NO_BUDGET = 1 << 62
 Part = tuple[engine.OwnedIndex, engine.OwnedCodes | None]
 
 
-def build_index(source: Source, metric: Metric, layout: Layout, workers: int | None) -> engine.OwnedIndex:
-    """Where a tree may not pay, "auto" leaves it to the jobs to come."""
-    is_cheap = metric.d <= costs.ALWAYS_BUILT_COLUMNS or source.n * metric.d <= costs.ALWAYS_BUILT_VALUES
-    if layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and (is_cheap or metric.periods is not None)):
-        return build_tree(source, metric, layout, workers)
-    return build_flat(source, metric, workers)
+def sole_plan(n: int, d: int, layout: Layout) -> engine.Plan | None:
+    is_small = d <= costs.ALWAYS_WALKED_COLUMNS or n * d <= costs.QUICKLY_WALKED_VALUES
+    return QUICK_WALK if is_small and layout.algorithm != "brute" else None
 
 
 @dataclass
@@ -43,15 +40,12 @@ class Planner:
     Threads may share one. What it prepares is published whole, and at worst prepared twice.
     """
 
-    def __init__(self, index: engine.OwnedIndex, n: int, metric: Metric, layout: Layout) -> None:
-        """The index may hold only some of the table's n rows."""
-        self.n, self.metric, self.layout = n, metric, layout
-        self.snapshot = engine.Snapshot(metric.compiled, n, ((index, None),))
-        self.plans: dict[int, engine.Plan] = {}
-        is_narrow = metric.d <= costs.ALWAYS_WALKED_COLUMNS
-        is_small = is_narrow or len(index) * metric.d <= costs.QUICKLY_WALKED_VALUES
-        self.always_walks = layout.algorithm == "kd_tree" or (layout.algorithm == "auto" and is_narrow)
-        self.sole_plan = QUICK_WALK if layout.algorithm != "brute" and is_small else None
+    def __init__(
+        self, snapshot: engine.Snapshot, metric: Metric, layout: Layout, plans: dict[int, engine.Plan]
+    ) -> None:
+        self.snapshot, self.n, self.metric, self.layout, self.plans = snapshot, snapshot.n, metric, layout, plans
+        is_narrow = layout.algorithm == "auto" and metric.d <= costs.ALWAYS_WALKED_COLUMNS
+        self.always_walks = is_narrow or layout.algorithm == "kd_tree"
         self._experience: dict[int, _Experience] = {}
         self._scans = self._scans_at_trial = 0
 
@@ -61,7 +55,8 @@ class Planner:
     def add_tree(self, workers: int | None) -> None:
         [(index, _)] = self.snapshot.parts
         if not index.has_tree:
-            self._publish((build_tree(Source(index.points, None, index.rows), self.metric, self.layout, workers), None))
+            layout = self.layout._replace(algorithm="kd_tree")
+            self._publish((build_index(index.points, self.metric, layout, workers, None, index.rows), None))
             self.plans.clear()
 
     def _scan_seconds(self, job: engine.Job) -> float:
@@ -135,8 +130,10 @@ class Planner:
         if not len(spots):
             job.use_visible(engine.Snapshot(self.metric.compiled, self.n, ()))
             return False, 0
-        visible = build_index(Source(index.points, spots, index.rows), self.metric, self.layout, workers)
-        planner = Planner(visible, self.n, self.metric, self.layout)
+        visible = build_index(index.points, self.metric, self.layout, workers, spots, index.rows)
+        planner = Planner(
+            engine.Snapshot(self.metric.compiled, self.n, ((visible, None),)), self.metric, self.layout, {}
+        )
         job.use_visible(planner.snapshot)
         return planner.plan(job, workers)
 
@@ -152,14 +149,26 @@ class Planner:
         scans, seconds = self._choose(job, workers)
         if hidden is not None and not scans and self._mask_wastes(job, hidden, False, seconds):
             return self._plan_visible(job, hidden, workers)
-        if self.sole_plan is None:
-            self._remember(job, scans, seconds)
+        self._remember(job, scans, seconds)
         job.use(self.snapshot)
         return scans, seconds * len(job)
 
 
+def merge_nearest(parts: list[tuple[Array, Array]], distances: Array, rows: Array) -> None:
+    """From the distances and rows of the nearest in each of some parts of the table."""
+    if len(parts) == 1:
+        distances[...], rows[...] = parts[0]
+        return
+    all_distances, all_rows = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
+    order = np.lexsort((all_rows, all_distances))[..., : rows.shape[-1]]
+    distances[...], rows[...] = np.take_along_axis(all_distances, order, -1), np.take_along_axis(all_rows, order, -1)
+
+
 def run_job(job: engine.Job, scans: bool, team: Team, advance: Progress, longest: int) -> None:
     m = len(job)
+    if team.size > 1 and scans and job.k and job.outputs and m < costs.SHORTEST_SCAN_RANGE and not advance:
+        shares = team.map(lambda share: job.scan_share(share, team.size, team.cancel), range(team.size))
+        return merge_nearest(shares, *job.outputs)
     if team.size > 1:
         # Walks share less the shorter their range is.
         shortest = costs.SHORTEST_SCAN_RANGE if scans else job.snapshot.n // 4

@@ -1,8 +1,10 @@
 """Radius searches, whose size is not known in advance: gather their blocks, within the memory that there is."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,7 +14,9 @@ from .._runtime.limits import require_memory
 from .._runtime.progress import progress_bar
 from .._runtime.threads import Team
 from . import costs
-from .table import Table
+
+if TYPE_CHECKING:
+    from .table import Table
 
 BYTES_PER_HIT = 28  # at peak: 12 in a block and 16 in the result
 HEADROOM = 4  # a result that seems to need over a quarter of the memory is counted before it is stored

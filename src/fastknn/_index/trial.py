@@ -4,7 +4,7 @@ import numpy as np
 
 from .._kernels import engine
 from . import costs
-from .build import Layout, Source, build_tree
+from .build import Layout, build_index
 from .codes import choose_patches
 from .metric import Metric
 
@@ -13,7 +13,7 @@ def tree_pays(job: engine.Job, index: engine.OwnedIndex, metric: Metric, workers
     step = min(len(index) // costs.SMALLEST_SAMPLE, costs.SAMPLE_SHARE)
     if step < 2:
         return False
-    sample = build_tree(Source(index.points[::step]), metric, Layout(leaf_size=costs.SAMPLE_LEAF_SIZE), workers)
+    sample = build_index(index.points[::step], metric, Layout("kd_tree", leaf_size=costs.SAMPLE_LEAF_SIZE), workers)
     if len(choose_patches(sample, metric, costs.SMALLEST_SAMPLE_PATCH)) > 1:
         return True
     k = -(-job.k // step)

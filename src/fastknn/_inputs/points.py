@@ -5,12 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._kernels import engine
 from .._results import Array
 from . import containers
 from .arrays import as_reals
-
-MAX_ROWS = 2**31 - 1
-MAX_COLUMNS = 65_535
 
 
 class Schema(NamedTuple):
@@ -89,12 +87,16 @@ def require_table_shape(shape: tuple[int, ...]) -> None:
 
 
 def _require_size(shape: tuple[int, ...]) -> None:
-    if len(shape) == 2 and (shape[0] > MAX_ROWS or shape[1] > MAX_COLUMNS):
-        raise ValueError(f"X has shape {shape}; a tree holds up to {MAX_ROWS} rows and {MAX_COLUMNS} columns")
+    if len(shape) == 2 and (shape[0] > engine.MAX_ROWS or shape[1] > engine.MAX_COLUMNS):
+        raise ValueError(
+            f"X has shape {shape}; a tree holds up to {engine.MAX_ROWS} rows and {engine.MAX_COLUMNS} columns"
+        )
 
 
 def as_points(X: Any) -> tuple[Array, Schema]:
     """The (n, d) points of a tree, not yet checked for NaN."""
+    if engine.is_table(X):
+        return X, NO_SCHEMA
     X = containers.in_memory(X)
     _require_size(getattr(X, "shape", ()))  # before a copy that might not fit
     points, schema = as_reals(X, "X"), schema_of(X, "X")
@@ -102,6 +104,15 @@ def as_points(X: Any) -> tuple[Array, Schema]:
     _require_size(points.shape)
     is_one_column_of_vectors = schema.columns is not None and len(schema.columns) != points.shape[1]
     return points, NO_SCHEMA if is_one_column_of_vectors else schema
+
+
+def as_numbers(X: Any) -> tuple[Array, Schema]:
+    """The same, but an array of numbers keeps its type, so that it can be converted a part at a time."""
+    if not isinstance(X, np.ndarray) or X.dtype.kind not in "fiub" or np.ma.is_masked(X):
+        return as_points(X)
+    _require_size(X.shape)
+    require_table_shape(X.shape)
+    return np.asarray(X), schema_of(X, "X")
 
 
 def require_width(shape: tuple[int, ...], d: int) -> None:

@@ -4,15 +4,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from .._results import Neighborhoods
+
 _Array = NDArray[Any]
 _Floats = NDArray[np.float64]
 _Indices = NDArray[np.intp]
 
 CODE_STEPS: int
 LEAF_SIZE: int
+MAX_COLUMNS: int
+MAX_ROWS: int
 OWN_ROWS: object
 RULES: dict[str, int]
 SPLIT: np.dtype[np.void]
+
+c_table: object
 
 class BadPoint(ValueError): ...
 class Cancelled(Exception): ...
@@ -39,24 +45,19 @@ class OwnedIndex:
     nbytes: int
     points: _Array
     rows: _Array
-    def __init__(self, n: int, metric: OwnedMetric, is_double: bool, by_row: bool) -> None: ...
     def __len__(self) -> int: ...
-    def number(self, numbers: _Array | None, cancel: CancelFlag, start: int, stop: int) -> None: ...
-    def fill(self, points: _Array, in_order: bool, cancel: CancelFlag, start: int, stop: int) -> float: ...
-    def grow(
-        self,
-        source: _Array | None,
-        rule: str,
-        leaf_size: int,
-        cancel: CancelFlag,
-        start: int,
-        stop: int,
-        depth: int,
-        once: bool,
-    ) -> _Array: ...
-    def link(self, splits: _Array, leaf_size: int) -> int: ...
-    def fit(self, cancel: CancelFlag, start: int, stop: int) -> None: ...
-    def finish(self) -> None: ...
+
+class Recipe:
+    rule: str | None
+    leaf_size: int
+    gathers: bool
+    by_row: bool
+    def __init__(self, rule: str | None, leaf_size: int, gathers: bool, by_row: bool) -> None: ...
+
+class OwnedSearcher:
+    words: tuple[int, ...]
+    n: int
+    def __init__(self, tree: Queryable) -> None: ...
 
 class OwnedCodes:
     tile_count: int
@@ -81,12 +82,17 @@ class Job:
     k: int
     kind: int
     shape: tuple[int, ...]
+    outputs: Any
     on_block: Callable[[_Indices, _Indices, _Array, _Floats], Any] | None
     def __len__(self) -> int: ...
     def use(self, snapshot: Snapshot) -> None: ...
     def use_visible(self, snapshot: Snapshot) -> None: ...
     def write_counts(self) -> _Indices: ...
     def run(self, scans: bool, cancel: CancelFlag, start: int, stop: int) -> None: ...
+    def scan_share(self, share: int, shares: int, cancel: CancelFlag) -> tuple[_Floats, _Indices]: ...
+    def scan_points(
+        self, points: _Array, first_row: int, by_row: bool, cancel: CancelFlag
+    ) -> tuple[_Floats, _Indices]: ...
     def on_sample(self, sample: Snapshot, k: int) -> Job: ...
     def walk_work(self, samples: int, most_each: float, most_in_all: float) -> _Floats: ...
 
@@ -109,6 +115,7 @@ class Searchable:
     def nearest(
         self, Q: Any, k: Any, max_distance: Any, exclude: Any, workers: Any, progress: bool
     ) -> tuple[_Floats, _Indices]: ...
+    def within(self, Q: Any, r: Any, exclude: Any, collector: str, workers: Any, progress: bool) -> Neighborhoods: ...
     def count(self, Q: Any, r: Any, exclude: Any, workers: Any, progress: bool) -> _Indices: ...
 
 class Queryable:
@@ -123,6 +130,16 @@ class Queryable:
         workers: int | None = None,
         progress: bool = False,
     ) -> tuple[_Floats, _Indices]: ...
+    def query_radius(
+        self,
+        Q: ArrayLike,
+        r: ArrayLike,
+        *,
+        sort: bool = True,
+        exclude: ArrayLike | None = None,
+        workers: int | None = None,
+        progress: bool = False,
+    ) -> Neighborhoods: ...
     def count_radius(
         self,
         Q: ArrayLike,
@@ -143,3 +160,12 @@ def half_cube_width(source: OwnedIndex, start: int, stop: int) -> float: ...
 def fallbacks_taken(job: Job, scans: bool) -> tuple[int, int]: ...
 def spots_walked(job: Job) -> _Array: ...
 def keys_and_thresholds(job: Job, working: _Array) -> _Floats: ...
+def is_table(points: Any) -> bool: ...
+def build_index(
+    metric: OwnedMetric,
+    recipe: Recipe,
+    points: _Array,
+    chosen: _Array | None = None,
+    rows: _Array | None = None,
+    team: Any = None,
+) -> OwnedIndex: ...

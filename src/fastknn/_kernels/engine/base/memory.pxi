@@ -18,10 +18,10 @@ cdef void* enlarge(Buffer* buffer, intp size, Meter* meter) noexcept nogil:
     if data == NULL:
         fail(meter, NO_MEMORY)
     else:
-        buffer.data, buffer.size = data, size
+        buffer.data, buffer.size, meter.has_allocated = data, size, True
     return data
 
 
 cdef inline void* reserve(Buffer* buffer, intp size, Meter* meter) noexcept nogil:
     """At least `size` bytes, which start with the old contents. NULL on failure, which leaves the buffer as it was."""
-    return buffer.data if size < buffer.size else enlarge(buffer, size + size // 2 + 1, meter)
+    return buffer.data if size < buffer.size else enlarge(buffer, max(size + 1, buffer.size + buffer.size // 2), meter)

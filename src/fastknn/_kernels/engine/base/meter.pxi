@@ -24,6 +24,7 @@ cdef struct Meter:
     const int* cancel  # a flag that another thread may set, or NULL
     void (*on_poll)(Meter*) noexcept nogil  # or NULL
     void* context  # for `on_poll`
+    bint has_allocated
     int64_t exact_boxes, float_tiles  # how often each fallback ran
 
 

@@ -17,6 +17,11 @@ cdef struct Batch:
     const Segment* segments  # the largest first
     intp segment_count
     bint scans  # or else walks
+    intp share  # of the rows, which a scan takes out of `shares`
+    intp shares  # or 0 for all
+    const Matrix* stream  # if not NULL, working coordinates that are scanned in place of the segments
+    intp stream_start  # their first row
+    bint stream_by_row
     Matrix queries
     intp first  # the number of the first of them
     const int32_t* own_rows  # not NULL when the queries are stored points: each one's row, which is then its number
@@ -32,6 +37,7 @@ cdef struct Workspace:
     Buffer embedded
     Buffer visits
     Buffer scratch
+    Lists lists
 
 
 cdef inline Search* open_searches(Workspace* workspace, const Batch* batch, intp count) noexcept nogil:
@@ -57,11 +63,14 @@ cdef void workspace_free(Workspace* workspace) noexcept nogil:
     free(workspace.embedded.data)
     free(workspace.visits.data)
     free(workspace.scratch.data)
+    free(workspace.lists.distances.data)
+    free(workspace.lists.rows.data)
     memset(workspace, 0, sizeof(Workspace))
 
 
 cdef inline intp workspace_bytes(const Workspace* workspace) noexcept nogil:
     cdef intp total = workspace.embedded.size + workspace.visits.size + workspace.scratch.size, i
+    total += workspace.lists.distances.size + workspace.lists.rows.size
     for i in range(workspace.search_count):
         total += search_bytes(<Search*>workspace.searches.data + i)
     return total

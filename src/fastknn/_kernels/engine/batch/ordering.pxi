@@ -38,8 +38,9 @@ cdef intp list_queries(
 
 
 cdef inline intp ordering_bytes(const Batch* batch, intp count) noexcept nogil:
-    """The list, the homes, up to 2 count + 1 buckets, and the coordinates of one descent."""
-    return (4 * padded(count) + LANES) * sizeof(int32_t) + LANES * batch.queries.d * sizeof(int64_t)
+    """The list, the homes, the coordinates of one descent, and the buckets."""
+    cdef intp buckets = min(2 * count, batch.segments.index.tree.node_count * LANES) + 1
+    return (2 * padded(count) + buckets) * sizeof(int32_t) + LANES * batch.queries.d * sizeof(int64_t)
 
 
 cdef bint sort_by_home(const Batch* batch, int32_t* listed, intp count, Visit* visits) noexcept nogil:
@@ -49,14 +50,14 @@ cdef bint sort_by_home(const Batch* batch, int32_t* listed, intp count, Visit* v
     """
     cdef const Tree* tree = &batch.segments.index.tree
     cdef int32_t* homes = listed + padded(count)
-    cdef int32_t* places = homes + padded(count)
-    cdef int64_t* coordinates = <int64_t*>(places + 2 * padded(count) + LANES)
+    cdef int64_t* coordinates = <int64_t*>(homes + padded(count))
+    cdef int32_t* places = <int32_t*>(coordinates + LANES * batch.queries.d)
     cdef int32_t total = 0
     cdef intp shift = 0, buckets = tree.node_count * LANES, close = 0, i
     for i in range(count, padded(count)):
         listed[i] = listed[count - 1]
     for i in range(vectors_for(count)):
-        find_homes(tree, &batch.queries, listed + i * LANES, LANES, coordinates, homes + i * LANES)
+        find_homes(tree, &batch.queries, listed + i * LANES, coordinates, homes + i * LANES)
     for i in range(1, count):
         close += node_of(homes[i]) == node_of(homes[i - 1])
     if 4 * close > count or count < LANES:
@@ -77,13 +78,14 @@ cdef bint sort_by_home(const Batch* batch, int32_t* listed, intp count, Visit* v
     return True
 
 
-cdef void list_stored(const Batch* batch, intp start, intp count, Visit* visits, int64_t* coordinates) noexcept nogil:
+cdef void list_stored(const Batch* batch, intp start, intp count, Visit* visits, Query* scratch) noexcept nogil:
     """The stored points are in order, and need one descent a leaf."""
     cdef const Tree* tree = &batch.segments.index.tree
     cdef int32_t home = 0, query
     cdef intp leaf_stop = 0
     for query in range(start, start + count):
         if batch.first + query >= leaf_stop:
-            find_homes(tree, &batch.queries, &query, 1, coordinates, &home)
+            read_row(&batch.queries, query, scratch.point)
+            home = home_of(&batch.segments.index, scratch)
             leaf_stop = tree.nodes[node_of(home)].starts[lane_of(home) + 1]
         visits[query - start] = Visit(query, home)

@@ -1,6 +1,6 @@
 # The one way to run a batch, of one query or of millions.
 #
-# Uses: space/embed, batch/sinks, batch/batch, batch/walks, batch/scan
+# Uses: space/embed, batch/sinks, batch/batch, batch/walks, batch/scans
 
 cdef enum:
     EMBEDDED_VALUES = 1 << 22  # working coordinates made at a time

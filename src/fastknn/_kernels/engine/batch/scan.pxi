@@ -1,17 +1,14 @@
-# Running a batch by a scan. A group of queries passes over the points one panel at a time, while the panel's codes stay
+# The scan of one index. A group of queries passes over the points one panel at a time, while the panel's codes stay
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
 #
 # Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/candidates,
-#       search/search, search/drain, search/walk, search/dispatch, batch/sinks, batch/codes, batch/tiles,
-#       batch/shortlist, batch/float_tiles, batch/batch
+#       search/search, search/drain, search/walk, search/dispatch, batch/codes, batch/tiles, batch/shortlist,
+#       batch/float_tiles, batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024
-    GROUP_QUERIES = 512  # at most
-    GROUP_HITS = 1 << 23  # the most that a group's searches may hold, should every row be a hit
     FEWEST_BLIND = 3  # queries; a float tile costs about as much as the keys of two
     SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
-    VALUES_PER_GROUP_TILE = 1 << 16  # a group has four queries for each so many stored coordinates
 
 cdef double BLIND_SHARE = 1.0 / 8
 
@@ -28,6 +25,8 @@ cdef struct Group:
     Scores* scores
     int32_t* codes  # scratch for one query
     Blind* blind
+    intp share
+    intp shares
     Meter* meter
 
 
@@ -92,11 +91,11 @@ cdef inline bint is_blind(
 ) noexcept nogil:
     """Whether so many rows pass, beyond the share that the threshold must admit, that a float tile is cheaper."""
     cdef intp passed = 0, i
-    if patch.norm != EUCLIDEAN or 4 * survivors.count < 3 * panel.count or panel.first < SETTLED_BLOCKS:
+    if patch.norm != EUCLIDEAN or 4 * survivors.count < 3 * panel.count or panel.done < SETTLED_BLOCKS:
         return False
     for i in range(survivors.count):
         passed += lane_count(survivors.lanes[i])
-    cdef double admitted = shortlist_room(&search.goal) / <double>(LANES * panel.first)
+    cdef double admitted = shortlist_room(&search.goal) / <double>(LANES * panel.done)
     return passed > (BLIND_SHARE + admitted) * LANES * panel.count
 
 
@@ -151,19 +150,23 @@ cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexc
 
 
 cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noexcept nogil:
-    cdef intp d = group.members[0].index.space.points.d, stop = patch.stop, block = 0, i
+    cdef intp d = group.members[0].index.space.points.d, stop = patch.stop, block, i
     if patch.is_run:
         stop = end_of_copies(group.members[0], patch.start, stop)
-    cdef intp blocks = vectors_for(stop - patch.start), stride = 1 if patch.is_run else block_stride(blocks)
+    cdef intp blocks = vectors_for(stop - patch.start), stride = block_stride(blocks) if patch.has_codes else 1
     cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * d) * 4, <intp>PANEL_BLOCKS))
     cdef Panel panel
     for i in range(group.member_count if patch.has_codes else 0):
         encode_query(patch, group.members[i].query.origin, group.codes, group.coded + i)
         group.shortlists[i].count, group.shortlists[i].limit = 0, group.members[i].goal.k
-    panel.first = 0
-    while panel.first < blocks and group.meter.status == OK:
+    # A share is whole tiles.
+    cdef intp tiles = tiles_for(stop - patch.start), first = tiles * group.share // group.shares * TILE_BLOCKS
+    cdef intp last = min(tiles * (group.share + 1) // group.shares * TILE_BLOCKS, blocks)
+    panel.first, block = first, first * stride % blocks
+    while panel.first < last and group.meter.status == OK:
+        panel.done = panel.first - first
         # Panels double, so that each is tested against a threshold that about as many rows have tightened.
-        panel.count = min(widest, max(4, panel.first) if thresholds_fall else widest, blocks - panel.first)
+        panel.count = min(widest, max(4, panel.done) if thresholds_fall else widest, last - panel.first)
         for i in range(panel.count):
             panel.starts[i] = patch.start + block * LANES
             panel.live[i] = first_lanes(stop - panel.starts[i])
@@ -228,56 +231,3 @@ cdef void scan_segment(const Segment* segment, Group* group) noexcept nogil:
     for i in range(group.entered_count):
         if group.meter.status == OK:
             drain_one(group.entered[i])
-
-
-cdef intp scan_group_size(const Batch* batch) noexcept nogil:
-    """A large group shares each trip to memory among many queries; a small one keeps its own state in the cache."""
-    cdef intp n = batch.segments.index.space.points.n if batch.segment_count else 0, d = batch.metric.d
-    cdef bint is_limited = batch.goal.k < ANY_NUMBER and not batch.goal.keeps_ties
-    cdef intp held = 4 * d + (
-        2 * SHORTLIST_PER_NEIGHBOUR * batch.goal.k if is_limited else n // 2
-    ) * batch.goal.collector.keeps_neighbours
-    cdef intp size = max(<intp>BLIND_QUERIES, TILE_QUERIES * (n * d // VALUES_PER_GROUP_TILE))
-    return min(size, <intp>GROUP_QUERIES, batch.queries.n, max(<intp>TILE_QUERIES, GROUP_HITS // held))
-
-
-cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* workspace) noexcept nogil:
-    cdef intp d = batch.metric.d, quads = (d + QUAD - 1) // QUAD, i
-    cdef intp listed = shortlist_room(&batch.goal)
-    cdef intp per_search = sizeof(CodedQuery) + sizeof(Candidates) + 2 * sizeof(Search*)
-    per_search += (quads + 2 * listed) * sizeof(int32_t)
-    cdef intp size = sizeof(Scores) + sizeof(Blind) + blind_bytes(d) + room * per_search + padded(d) * sizeof(int32_t)
-    group.meter, group.searches = &workspace.meter, open_searches(workspace, batch, room)
-    reserve(&workspace.scratch, CACHE_LINE + size, group.meter)
-    if group.meter.status != OK:
-        return False
-    group.scores = <Scores*>on_cache_line(workspace.scratch.data)
-    group.blind = <Blind*>(group.scores + 1)
-    blind_open(group.blind, d, <char*>(group.blind + 1))
-    group.coded = <CodedQuery*>(<char*>(group.blind + 1) + blind_bytes(d))
-    group.shortlists = <Candidates*>(group.coded + room)
-    group.entered = <Search**>(group.shortlists + room)
-    group.members = group.entered + room
-    group.codes = <int32_t*>(group.members + room)
-    for i in range(room):
-        group.coded[i].quads = group.codes + padded(d) + i * quads
-        group.shortlists[i].keys = group.codes + padded(d) + room * quads + 2 * i * listed
-        group.shortlists[i].spots, group.shortlists[i].room = group.shortlists[i].keys + listed, listed - OVERREAD
-    return True
-
-
-cdef void scan_batch(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
-    cdef intp room = scan_group_size(batch), start = 0, i
-    cdef Group group
-    if not open_group(&group, batch, room, workspace):
-        return
-    while start < batch.queries.n and workspace.meter.status == OK:
-        group.count = min(room, batch.queries.n - start)
-        for i in range(group.count):
-            aim(batch, group.searches + i, start + i)
-            search_begin(group.searches + i, INFINITY)
-        for i in range(batch.segment_count):
-            scan_segment(batch.segments + i, &group)
-        for i in range(group.count):
-            deliver(group.searches + i, sink)
-        start += room

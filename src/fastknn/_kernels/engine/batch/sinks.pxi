@@ -33,3 +33,27 @@ cdef inline Sink dense_sink(double* distances, intp* rows, intp width, intp miss
 
 cdef inline Sink count_sink(intp* counts) noexcept nogil:
     return Sink(write_count, NULL, NULL, counts, 0, 0)
+
+
+cdef struct Lists:
+    # Answers of any length, one after another in the order of their arrival.
+    Buffer distances
+    Buffer rows
+    intp count
+
+
+cdef void write_list(Sink* sink, intp number, Answer answer, Meter* meter) noexcept nogil:
+    cdef Lists* lists = <Lists*>sink.context
+    cdef intp start = lists.count, i
+    cdef double* distances = <double*>reserve(&lists.distances, (start + answer.count) * sizeof(double), meter)
+    cdef intp* rows = <intp*>reserve(&lists.rows, (start + answer.count) * sizeof(intp), meter)
+    if charge(meter, answer.count):
+        for i in range(answer.count):
+            distances[start + i], rows[start + i] = answer.neighbours[i].distance, answer.neighbours[i].row
+        sink.rows[number] = lists.count = start + answer.count
+
+
+cdef inline Sink list_sink(Lists* lists, intp* stops) noexcept nogil:
+    """`stops` receives where each answer ends."""
+    lists.count = 0
+    return Sink(write_list, lists, NULL, stops, 0, 0)

@@ -12,6 +12,7 @@ cdef double LEAST_OVERSHOOT_GAIN = 4  # in reach, as residuals
 cdef struct Panel:
     intp first  # in scan order
     intp count
+    intp done  # blocks that these searches have scanned before it
     int32_t starts[PANEL_BLOCKS + LANES]
     int32_t live[PANEL_BLOCKS + LANES]
 

@@ -106,7 +106,7 @@ cdef void walk_in_order(const Batch* batch, Sink* sink, Workspace* workspace) no
             return
         if batch.own_rows != NULL:
             kept = count
-            list_stored(batch, start, count, visits, searches.query.coordinates)
+            list_stored(batch, start, count, visits, &searches.query)
         else:
             kept = list_queries(batch, searches, start, count, listed, sink)
             jumps = sort_by_home(batch, listed, kept, visits)

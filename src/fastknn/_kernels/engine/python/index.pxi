@@ -10,31 +10,19 @@ SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "
 
 @cython.final
 cdef class OwnedIndex:
-    """The steps of a build, which threads may share by ranges, are:
-
-    flat                    number, fill, finish
-    a tree                  number, fill, grow, link, fit, finish
-    a tree, by gathering    number, grow, link, fill, fit, finish
-    """
+    """`build_index` takes it through the steps of a build. Threads may share those that take a range."""
 
     cdef Index index
     cdef OwnedMetric metric
     cdef list owners
 
     def __cinit__(self, intp n, OwnedMetric metric not None, bint is_double, bint by_row):
-        cdef Space* space = &self.index.space
-        cdef intp d = metric.metric.d, scale_bytes = padded(d) * (3 * sizeof(double) + sizeof(float))
-        cdef intp point_bytes = (d * column_step_for(n) + OVERREAD) * (4 << is_double)
         self.metric, self.owners = metric, []
         # One allocation, since NumPy asks for huge pages from 4 MiB up.
-        space.scales = <double*>allocate(self.owners, scale_bytes + point_bytes + (n + OVERREAD) * sizeof(int32_t))
-        self.index.lows, self.index.highs = space.scales + padded(d), space.scales + 2 * padded(d)
-        space.scales32 = <float*>(space.scales + 3 * padded(d))
-        space.metric, space.points = &metric.metric, Matrix(<char*>space.scales + scale_bytes, is_double, n, d, 0, 0)
-        space.rows = <int32_t*>(space.points.data + point_bytes)
-        lay_out(space, by_row)
+        cdef char* memory = <char*>allocate(self.owners, index_bytes(n, metric.metric.d, is_double))
+        place_index(&self.index, memory, &metric.metric, n, is_double, by_row)
 
-    def number(self, cnp.ndarray numbers, CancelFlag cancel, intp start, intp stop):
+    cpdef number(self, cnp.ndarray numbers, CancelFlag cancel, intp start, intp stop):
         """Start with each spot as its row. Called again, replace each row by its entry in the int32 `numbers`."""
         cdef int32_t* rows = self.index.space.rows
         cdef const int32_t* entries = <int32_t*>data_of(numbers)
@@ -45,7 +33,7 @@ cdef class OwnedIndex:
             rows[spot] = spot if entries == NULL else entries[rows[spot]]
         end_call(&meter)
 
-    def fill(self, cnp.ndarray points, bint in_order, CancelFlag cancel, intp start, intp stop):
+    cpdef double fill(self, cnp.ndarray points, bint in_order, CancelFlag cancel, intp start, intp stop) except -1:
         """Copy in a range of spots, and return about their largest magnitude. `in_order` if rows are still spots."""
         cdef Matrix source = self.source_of(points)
         cdef Meter meter = begin_call(cancel)
@@ -59,7 +47,7 @@ cdef class OwnedIndex:
             raise ValueError("the points do not fit the index")
         return source
 
-    def grow(self, source, str rule, intp leaf_size, CancelFlag cancel, intp start, intp stop, intp depth, bint once):
+    cpdef grow(self, source, str rule, intp leaf_size, CancelFlag cancel, intp start, intp stop, intp depth, bint once):
         """Partition a range, wholly or by one level, and return the bytes of its splits. `source` is for gathering."""
         cdef Builder builder
         cdef list owners = []
@@ -78,7 +66,7 @@ cdef class OwnedIndex:
         finally:
             free(builder.splits.data)
 
-    def link(self, cnp.ndarray splits, intp leaf_size):
+    cdef intp link(self, cnp.ndarray splits, intp leaf_size) except -1:
         """Make the nodes from all the splits, in preorder. Returns their number."""
         cdef Tree tree = Tree(NULL, NULL, NULL, NULL, NULL, cnp.PyArray_NBYTES(splits) // sizeof(Split), 0, leaf_size)
         cdef intp d = self.index.space.points.d
@@ -104,14 +92,11 @@ cdef class OwnedIndex:
         self.index.tree = tree
         return tree.node_count
 
-    def fit(self, CancelFlag cancel, intp start, intp stop):
+    cpdef fit(self, CancelFlag cancel, intp start, intp stop):
         """Fit the boxes of the leaves in a range of nodes."""
         cdef Meter meter = begin_call(cancel)
         fit_leaves(&self.index, start, stop, &meter)
         end_call(&meter)
-
-    def finish(self):
-        finish_index(&self.index)
 
     def __len__(self):
         return self.index.space.points.n

@@ -5,6 +5,7 @@
 
 cdef enum:
     LARGEST_SPARE_WORKSPACE = 1 << 22  # bytes
+    MOST_LISTED_WORK = 1 << 26  # bounds a result whose size nobody has checked
 
 
 @cython.final
@@ -22,7 +23,9 @@ cdef class SpareWorkspace:
         return <Workspace*>memset(own, 0, sizeof(Workspace))
 
     cdef inline void give_back(self, Workspace* workspace) noexcept:
-        if workspace != &self.workspace or workspace_bytes(workspace) > LARGEST_SPARE_WORKSPACE:
+        if workspace != &self.workspace or (
+            workspace.meter.has_allocated and workspace_bytes(workspace) > LARGEST_SPARE_WORKSPACE
+        ):
             workspace_free(workspace)
         if workspace == &self.workspace:
             with cython.critical_section(self):
@@ -34,6 +37,7 @@ cdef SpareWorkspace SPARE = SpareWorkspace()
 
 @cython.final
 @cython.no_gc
+@cython.freelist(4)
 cdef class Job:
     """`Searchable.job` makes one. Its answers go to arrays or, if `on_block` is set, to that, in any order.
 
@@ -46,7 +50,8 @@ cdef class Job:
     cdef readonly Snapshot snapshot
     cdef readonly object queries, bounds, hidden  # arrays, or None
     cdef object leading_shape  # of the queries as given, unless they still have it
-    cdef object outputs
+    cdef readonly object outputs
+    cdef Job original  # of a copy, which may point into it
     cdef public object on_block
 
     def __len__(self):
@@ -130,10 +135,55 @@ cdef class Job:
     def run(self, bint scans, CancelFlag cancel, intp start, intp stop):
         self.run_within(INT64_MAX, scans, cancel, start, stop)
 
+    cdef tuple run_into_lists(self, int64_t budget, bint scans):
+        """The offsets, rows and distances of a short job, or None if it exceeds its budget."""
+        cdef Batch batch = self.batch
+        cdef Workspace own
+        offsets = new_vector(batch.queries.n + 1, cnp.NPY_INTP)
+        (<intp*>data_of(offsets))[0], batch.scans = 0, scans
+        cdef Workspace* workspace = SPARE.take(&own)
+        cdef Lists* lists = &workspace.lists
+        cdef Sink sink = list_sink(lists, <intp*>data_of(offsets) + 1)
+        workspace.meter = begin_call(None)
+        set_budget(&workspace.meter, min(budget, <int64_t>MOST_LISTED_WORK))
+        try:
+            run_batch(&batch, 0, batch.queries.n, &sink, workspace)
+            if not end_call(&workspace.meter):
+                return None
+            rows = copy_to_vector(lists.rows.data, lists.count, cnp.NPY_INTP)
+            return offsets, rows, copy_to_vector(lists.distances.data, lists.count, cnp.NPY_DOUBLE)
+        finally:
+            SPARE.give_back(workspace)
+
+    cdef Job copy(self):
+        cdef Job job = Job.__new__(Job)
+        job.batch, job.snapshot, job.original = self.batch, self.snapshot, self
+        job.queries, job.leading_shape = self.queries, self.leading_shape
+        job.bounds, job.hidden = self.bounds, self.hidden
+        return job
+
+    def scan_share(self, intp share, intp shares, CancelFlag cancel):
+        """The distances and rows of each query's nearest in one share of the rows."""
+        cdef Job job = self.copy()
+        job.batch.share, job.batch.shares = share, shares
+        found = job.write_neighbours(self.sink.width)
+        job.run_within(INT64_MAX, True, cancel, 0, len(job))
+        return found
+
+    def scan_points(self, cnp.ndarray points not None, intp first_row, bint by_row, CancelFlag cancel):
+        """The same among points in working coordinates, which are read once. The job's snapshot is empty."""
+        cdef Job job = self.copy()
+        if job.batch.metric.needs_double:
+            points = points.astype(np.float64, copy=False)
+        cdef Matrix stream = matrix_of(points)
+        job.batch.stream, job.batch.stream_start, job.batch.stream_by_row = &stream, first_row, by_row
+        found = job.write_neighbours(self.sink.width)
+        job.run_within(INT64_MAX, True, cancel, 0, len(job))
+        return found
+
     def on_sample(self, Snapshot sample not None, intp k):
         """A job to probe with: the same queries and bounds on other rows, none of them hidden."""
-        cdef Job job = Job.__new__(Job)
-        job.batch, job.queries, job.bounds, job.outputs = self.batch, self.queries, self.bounds, self
+        cdef Job job = self.copy()
         if self.k:
             job.batch.goal.k = min(k + (self.queries is None), sample.n)
         if self.queries is None:

@@ -25,6 +25,7 @@ cdef class OwnedMetric:
         for j in range(d):
             metric.weights[j] = 1 if given == NULL else given[j]
             metric.roots[j] = 1 if given == NULL else pow(given[j], 1 / p)
+            metric.needs_double |= not 1 / LARGEST_FLOAT32_WEIGHT < metric.weights[j] < LARGEST_FLOAT32_WEIGHT
         if periods is not None:
             metric.periods, given = metric.roots + size, <double*>data_of(periods)
             for j in range(size):

@@ -4,17 +4,20 @@
 # and jobs that are too short for threads, need no Python; all else goes to methods that a subclass supplies.
 #
 # Uses: search/search, search/collectors/nearest, search/collectors/within, search/collectors/by_distance,
-#       search/collectors/by_row, search/collectors/count, batch/batch, python/arrays, python/calling, python/snapshot,
-#       python/job
+#       search/collectors/by_row, search/collectors/count, batch/batch, batch/walks, python/arrays, python/calling,
+#       python/snapshot, python/job
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 
 cdef enum:
     LONGEST_QUICK_LIST = 2048
     SIGNIFICAND_BITS = 53
+    MOST_AXES = 0xFFFF  # a cut names one in 16 bits
     ALWAYS_FITS = 1 << 22  # neighbours
     NEIGHBOURS_IN_RANGE = 16  # as assumed before a radius search has run
 
+MAX_ROWS = INT32_MAX
+MAX_COLUMNS = MOST_AXES
 cdef object EVERY_ROW = object()
 OWN_ROWS = EVERY_ROW  # in place of queries: each stored point, among the others
 
@@ -42,6 +45,14 @@ cdef inline bint is_ready(object points, intp d) noexcept:
         and cnp.PyArray_ISBEHAVED_RO(<cnp.ndarray>points)
         and 1 <= ndim <= 2 and cnp.PyArray_DIM(<cnp.ndarray>points, ndim - 1) == d
     )
+
+
+def is_table(points):
+    """Whether these can be indexed as they are."""
+    if type(points) is not cnp.ndarray or cnp.PyArray_NDIM(<cnp.ndarray>points) != 2:
+        return False
+    cdef intp n = cnp.PyArray_DIM(<cnp.ndarray>points, 0), d = cnp.PyArray_DIM(<cnp.ndarray>points, 1)
+    return 0 < n <= INT32_MAX and 0 < d <= MOST_AXES and is_ready(points, d)
 
 
 cdef inline bint is_mask(object values, intp n) noexcept:
@@ -104,7 +115,7 @@ cdef class Searchable:
     """A table of d columns. `plans` maps a `Job.kind` to its Plan; `sole_plan`, unless None, serves every kind.
 
     A subclass supplies `read_queries`, `read_k`, `read_bounds`, `read_hidden`, `read_workers`, `require_room`,
-    `refuse_queries` and `run_planned`.
+    `refuse_queries`, `run_planned`, `gather_within`, `result_type` and `settle`.
     """
 
     cdef Snapshot current
@@ -154,15 +165,20 @@ cdef class Searchable:
         job.batch.goal.keeps_ties = keeps_ties
         return job
 
-    cpdef run(self, Job job, workers, progress):
+    cdef inline object checked_workers(self, workers):
+        if workers is None or small_integer(workers) > 0 or small_integer(workers) == -1:
+            return workers
+        return self.read_workers(workers)
+
+    cdef inline Plan plan_for(self, Job job):
         cdef Plan plan = self.sole_plan if self.sole_plan is not None else self.plans.get(kind_of(&job.batch))
-        if workers is not None and not (small_integer(workers) > 0 or small_integer(workers) == -1):
-            workers = self.read_workers(workers)
+        return plan if plan is not None and plan.admits(&job.batch) else None
+
+    cpdef run(self, Job job, workers, progress):
+        workers = self.checked_workers(workers)
+        cdef Plan plan = None if progress else self.plan_for(job)
         try:
-            if (
-                plan is None or progress or not plan.admits(&job.batch)
-                or not job.run_within(plan.budget, plan.scans, None, 0, job.batch.queries.n)
-            ):
+            if plan is None or not job.run_within(plan.budget, plan.scans, None, 0, job.batch.queries.n):
                 self.run_planned(job, workers, progress)
             return
         except BadPoint:
@@ -181,6 +197,25 @@ cdef class Searchable:
         found = job.write_neighbours(width)
         self.run(job, workers, progress)
         return found
+
+    cpdef within(self, Q, r, exclude, str collector, workers, progress):
+        """A `result_type`, with the offsets, rows and distances of the lists that the collector makes."""
+        cdef Job job = self.make_job(Q, collector_named(collector), 0, r, exclude)
+        workers = self.checked_workers(workers)
+        if job.leading_shape is not None and len(job.leading_shape) > 1:
+            raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*job.shape, self.d)}")
+        cdef Plan plan = None if progress or job.batch.queries.n >= SMALLEST_SORTED_BATCH else self.plan_for(job)
+        try:
+            lists = None if plan is None else job.run_into_lists(plan.budget, plan.scans)
+            if lists is None:
+                return self.gather_within(job.queries.reshape(-1, self.d), r, job.hidden, collector, workers, progress)
+            found = self.result_type.__new__(self.result_type)  # its __init__ would cost as much as the search
+            fields = <dict>found.__dict__
+            fields["offsets"], fields["indices"], fields["distances"] = lists
+            return found
+        except BadPoint:
+            pass
+        self.refuse_queries(job.queries)
 
     cpdef count(self, Q, r, exclude, workers, progress):
         cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude)

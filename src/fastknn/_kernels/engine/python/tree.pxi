@@ -23,6 +23,17 @@ cdef class Queryable:
         """
         return table_of(self).nearest(Q, k, max_distance, exclude, workers, progress)
 
+    def query_radius(self, Q, r, *, sort=True, exclude=None, workers=None, progress=False):
+        """The rows at distance <= r of each query; r is a scalar or one per query.
+
+        They are ordered by (distance, row), unless `sort=False`, which is faster.
+
+        >>> found = KDTree([[0], [1], [5]]).query_radius([[1], [9]], 1)
+        >>> found[0], found.distances_of(0), found[1].size
+        (array([1, 0]), array([0., 1.]), 0)
+        """
+        return table_of(self).within(Q, r, exclude, "by_distance" if sort else "within", workers, progress)
+
     def count_radius(self, Q, r, *, exclude=None, workers=None, progress=False):
         """How many rows are at distance <= r of each query, in shape `Q.shape[:-1]`.
 

@@ -139,7 +139,9 @@ cdef inline double gap_to_index(const Index* index, const double* point) noexcep
 cdef inline bint is_out_of_reach(const Index* index, double gap, double bound) noexcept nogil:
     cdef const Bounds* bounds = &index.space.bounds
     cdef Margin margin = Margin(bounds.slack, 0)
-    return bound < INFINITY and gap > 0 and is_beyond(bounds.squares, gap, threshold_for_distance(bounds, &margin, bound))
+    return bound < INFINITY and gap > 0 and is_beyond(
+        bounds.squares, gap, threshold_for_distance(bounds, &margin, bound)
+    )
 
 
 cdef inline bint search_enter(Search* search, const Index* index) noexcept nogil:

@@ -52,7 +52,9 @@ cdef double LARGEST_ROUGH_POWER = 1e6
 cdef double SMALLEST_GAP = 1.1e-19  # 2^-63
 cdef double LARGEST_KEY = 1e37
 cdef double LARGEST_DISTANCE = 1e307
-cdef double LARGEST_FLOAT32_QUERY = 1e38  # stored values are below 1e37, so no difference overflows
+cdef double LARGEST_FLOAT32_POINT = 1e37
+cdef double LARGEST_FLOAT32_QUERY = 1e38  # so that no difference overflows
+cdef double LARGEST_FLOAT32_WEIGHT = 1e30  # or its inverse, so that no scale does
 cdef double SMALLEST_CHORD = 1e-161  # its square is the smallest double
 cdef double FAR_GAPS = 32  # typical ones; from here on, the pad for p=2 would reach to the next point
 cdef double LARGEST_OFFSET = 1e18  # its square is a float32

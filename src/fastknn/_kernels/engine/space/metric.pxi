@@ -29,6 +29,7 @@ cdef struct Metric:
     double* roots  # weights ** (1 / p)
     double* periods  # inf on an open axis; NULL if all are open
     bint is_bare  # neither weighted nor periodic
+    bint needs_double  # points, for its weights
     Sphere sphere  # for ANGLE
 
 

@@ -47,6 +47,26 @@ cdef inline void copy_values(const coord* source, intp step, intp count, coord* 
         target[i] = source[i * step]
 
 
+cdef inline void deal_rows(const coord* source, intp d, intp count, coord* target, intp column_step) noexcept nogil:
+    """From packed rows to columns. With a constant d this compiles to shuffles."""
+    cdef intp j
+    for j in range(d):
+        copy_values(source + j, d, count, target + j * column_step)
+
+
+cdef void copy_columns(const Matrix* source, intp start, const Matrix* part, coord* target) noexcept nogil:
+    cdef const coord* values = <coord*>address(source, start, 0)
+    cdef bint is_packed = source.column_step == 1 and source.row_step == source.d
+    cdef intp j
+    if is_packed and source.d == 2:
+        deal_rows(values, 2, part.n, target, part.column_step)
+    elif is_packed and source.d == 3:
+        deal_rows(values, 3, part.n, target, part.column_step)
+    else:
+        for j in range(source.d):
+            copy_values(values + j * source.column_step, source.row_step, part.n, target + j * part.column_step)
+
+
 cdef void copy_line(const char* values, intp step, intp count, bint is_double, char* line) noexcept nogil:
     if is_double:
         copy_values(<const double*>values, step, count, <double*>line)
@@ -72,16 +92,17 @@ cdef double fill_spots(
     cdef Matrix part = space.points
     cdef double largest = 0
     cdef const char* values
-    cdef intp i, j
+    cdef intp i
     while start < stop and charge(meter, 4 * min(stop - start, <intp>COPY_ROWS) * part.d):
         part.data, part.n = address(&space.points, start, 0), min(stop - start, <intp>COPY_ROWS)
         if space.by_row:
             for i in range(part.n):
-                values = address(source, space.rows[start + i], 0)
+                values = address(source, start + i if in_order else space.rows[start + i], 0)
                 copy_line(values, source.column_step, part.d, part.is_double, address(&part, i, 0))
+        elif in_order and part.is_double:
+            copy_columns(source, start, &part, <double*>part.data)
         elif in_order:
-            for j in range(part.d):
-                copy_line(address(source, start, j), source.row_step, part.n, part.is_double, address(&part, 0, j))
+            copy_columns(source, start, &part, <float*>part.data)
         elif part.is_double:
             gather_columns(source, space.rows + start, &part, <double*>part.data)
         else:

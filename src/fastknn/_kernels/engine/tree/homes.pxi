@@ -19,9 +19,9 @@ cdef inline uint32_t shared_cut(const Tree* tree, const int64_t* coordinates) no
 
 
 cdef inline void find_homes(
-    const Tree* tree, const Matrix* queries, const int32_t* listed, int count, int64_t* coordinates, int32_t* homes
+    const Tree* tree, const Matrix* queries, const int32_t* listed, int64_t* coordinates, int32_t* homes
 ) noexcept nogil:
-    """The slots of the leaves that 1 or LANES listed queries fall in. They descend together, so loads overlap."""
+    """The slots of the leaves that sixteen listed queries fall in. They descend together, so loads overlap."""
     cdef const Cut* cuts = tree.cuts
     cdef const Cut* binary
     cdef uint32_t places[LANES]
@@ -31,28 +31,39 @@ cdef inline void find_homes(
     cdef bint is_upper
     cdef intp j, i
     for j in range(queries.d):
-        for i in range(count):
-            coordinates[j * count + i] = ordered_bits(double_bits(value_at(queries, listed[i], j) + 0.0))
-    place = shared_cut(tree, coordinates) if count > 1 and moved else 0
-    for i in range(count):
+        for i in range(LANES):
+            coordinates[j * LANES + i] = ordered_bits(double_bits(value_at(queries, listed[i], j) + 0.0))
+    place = shared_cut(tree, coordinates) if moved else 0
+    for i in range(LANES):
         places[i], homes[i] = place, 0
     while moved:
         moved = 0
-        for i in range(count):
+        for i in range(LANES):
             place = places[i]
             for _ in range(2):
                 binary = cuts + place
-                place = binary.sides[(coordinates + i)[<intp>binary.axis * count] >= binary.value]
+                place = binary.sides[(coordinates + i)[<intp>binary.axis * LANES] >= binary.value]
             moved |= cuts + place != binary
             places[i] = place
-    for i in range(count if tree.cut_count else 0):
+    for i in range(LANES if tree.cut_count else 0):
         binary = cuts + places[i]
-        is_upper = coordinates[binary.axis * count + i] >= binary.value
+        is_upper = coordinates[binary.axis * LANES + i] >= binary.value
         homes[i] = binary.slot + (is_upper & (binary.sides[0] == places[i]))
 
 
 cdef inline int32_t home_of(const Index* index, const Query* query) noexcept nogil:
-    cdef Matrix point = Matrix(<char*>query.point, True, 1, index.space.points.d, 0, 1)
-    cdef int32_t home, first = 0
-    find_homes(&index.tree, &point, &first, 1, query.coordinates, &home)
-    return home
+    """One descent is a chain of loads, so each step fetches both sides while it compares."""
+    cdef const Cut* cuts = index.tree.cuts
+    cdef uint32_t place, following = 0, lower, is_upper
+    cdef intp j
+    if index.tree.cut_count == 0:
+        return 0
+    for j in range(index.space.points.d):
+        query.coordinates[j] = ordered_bits(double_bits(query.point[j] + 0.0))
+    while True:
+        place, lower = following, cuts[following].sides[0]
+        prefetch(cuts + cuts[place].sides[1])
+        is_upper = query.coordinates[cuts[place].axis] >= cuts[place].value
+        following = lower ^ ((lower ^ cuts[place].sides[1]) & -is_upper)
+        if following == place:
+            return cuts[place].slot + (is_upper & (lower == place))

@@ -4,7 +4,7 @@
 # children, whose tight boxes are tested in one vector operation.
 # A "slot" names a child: node * LANES + lane. Nodes are numbered children first, so the root is the last.
 #
-# Uses: space/points, space/keys
+# Uses: space/metric, space/points, space/keys
 
 cdef enum:
     NO_NODE = -1
@@ -45,6 +45,27 @@ cdef struct Index:
     double* lows  # the box of all points; without a tree, all of space
     double* highs
     intp unrolled_axes  # chooses the filter
+
+
+cdef inline intp index_bytes(intp n, intp d, bint is_double) noexcept nogil:
+    """The scales, the box, the points and their rows."""
+    cdef intp points = (d * column_step_for(n) + OVERREAD) * (4 << is_double)
+    return padded(d) * (3 * sizeof(double) + sizeof(float)) + points + (n + OVERREAD) * sizeof(int32_t)
+
+
+cdef void place_index(
+    Index* index, char* memory, const Metric* metric, intp n, bint is_double, bint by_row
+) noexcept nogil:
+    """A flat index in memory that starts on a cache line. Its points and rows are still to be filled in."""
+    cdef Space* space = &index.space
+    cdef intp size = padded(metric.d)
+    memset(&index.tree, 0, sizeof(Tree))
+    space.metric, space.scales = metric, <double*>memory
+    index.lows, index.highs = space.scales + size, space.scales + 2 * size
+    space.scales32 = <float*>(space.scales + 3 * size)
+    space.points = Matrix(<char*>(space.scales32 + size), is_double, n, metric.d, 0, 0)
+    space.rows = <int32_t*>(memory + index_bytes(n, metric.d, is_double)) - (n + OVERREAD)
+    lay_out(space, by_row)
 
 
 cdef inline intp node_of(intp slot) noexcept nogil:

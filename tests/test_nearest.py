@@ -32,7 +32,7 @@ def test_random_cases(metric, rng, eager_threads):
 @pytest.mark.parametrize("form", ["f4", "f8", "u1", ">f4", np.asfortranarray, pd.DataFrame, lambda X: X[::-1]])
 def test_many_chunks(form, d, rng):
     X = rng.integers(0, 30, (700_000 // d, d)).astype(np.float64)
-    X, Q = X.astype(form) if isinstance(form, str) else form(X), 30 * rng.random((2, 1, d))
+    X, Q = X.astype(form) if isinstance(form, str) else form(X), 30 * rng.random((1 + d % 7, 2, d))
     oracle.assert_same(fastknn.nearest(X, Q, 7, workers=2), fastknn.build(X).query(Q, 7))
 
 

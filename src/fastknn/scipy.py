@@ -219,11 +219,12 @@ class KDTree:
         return_length: bool = False,
     ) -> Any:
         """The rows within r: a list for one point, else an object array of lists; or just how many they are."""
-        x, r = self._points(x), _lengths(r, "r")
+        x, r = self._points(x), r if type(r) is float else _lengths(r, "r")
         if return_length:
             return self._tree_for(p).count_radius(x, r, exclude=self._exclude, workers=workers)
         if x.ndim == 1 and type(r) is float:
-            return self._within(x, r, p, bool(return_sorted), workers).indices.tolist()
+            table, collector = table_of(self._tree_for(p)), "by_row" if return_sorted else "within"
+            return table.within(x, r, self._exclude, collector, workers, False).indices.tolist()
         queries, shape = as_queries(x, self.m)
         radii = np.broadcast_to(r, shape).reshape(-1) if np.ndim(r) else r
         by_row = bool(shape) if return_sorted is None else return_sorted

@@ -2,7 +2,7 @@
 # A patch is a range of spots with a cube of its own, so that its codes suit the part of the data that it covers.
 # Outliers and distant queries are clipped, so they only make the test pass more rows.
 #
-# Uses: space/metric, space/bounds, space/points
+# Uses: space/metric, space/bounds, space/points, batch/cubes
 
 cdef enum:
     QUAD = 4  # axes in one lane of codes
@@ -20,6 +20,7 @@ cdef struct Patch:
     double* lows  # the box of its points
     double* highs
     bint is_run  # of copies
+    bint has_cube  # a centre and gains that can be computed with
     bint has_codes
     Norm norm
     intp quads
@@ -128,18 +129,26 @@ cdef inline intp tiles_for(intp n) noexcept nogil:
     return (vectors_for(n) + TILE_BLOCKS - 1) // TILE_BLOCKS
 
 
-cdef void patch_open(Patch* patch, const Space* space, double half_width) noexcept nogil:
-    """The caller has set the centre. `half_width` is half the side of the cube, in weighted units."""
+cdef inline intp patch_values(intp d) noexcept nogil:
+    return 5 * padded(d)
+
+
+cdef void patch_open(Patch* patch, const Space* space, double* values, double* scratch) noexcept nogil:
+    """Fit the cube of a patch whose range is set. It keeps `patch_values` zeros, and needs `cube_scratch` for now."""
+    cdef intp size = padded(space.points.d)
+    patch.centre, patch.gains, patch.lows, patch.highs = values, values + size, values + 2 * size, values + 3 * size
+    patch.centre32, patch.gains32 = <float*>(values + 4 * size), <float*>(values + 4 * size) + size
+    cdef double half_width = fit_cube(space, patch.start, patch.stop, patch.centre, scratch)
     cdef const Metric* metric = space.metric
     cdef double largest = LARGEST_GAIN if space.points.is_double else LARGEST_FLOAT32_GAIN
     cdef intp j
     patch.norm = MANHATTAN if metric.p < 2 else EUCLIDEAN if metric.p <= LARGEST_EUCLIDEAN_CODE else CHEBYSHEV
     patch.quads, patch.step = (metric.d + QUAD - 1) // QUAD, half_width / CODE_LIMIT
-    patch.has_codes = not patch.is_run and 1 / LARGEST_GAIN < half_width < LARGEST_GAIN
+    patch.has_cube = not patch.is_run and 1 / LARGEST_GAIN < half_width < LARGEST_GAIN
     for j in range(metric.d):
         patch.gains[j] = metric.roots[j] / patch.step
-        patch.has_codes &= fabs(patch.centre[j]) < largest and 1 / largest < patch.gains[j] < largest
-        if patch.has_codes and not space.points.is_double:
+        patch.has_cube &= fabs(patch.centre[j]) < largest and 1 / largest < patch.gains[j] < largest
+        if patch.has_cube and not space.points.is_double:
             patch.centre32[j], patch.gains32[j] = patch.centre[j], patch.gains[j]
             patch.centre[j] = patch.centre32[j]
         patch.lows[j], patch.highs[j] = INFINITY, -INFINITY

@@ -11,6 +11,8 @@ cdef enum:
 cdef struct Blind:
     Search* searches[BLIND_QUERIES]
     intp count
+    const Search* placed[BLIND_QUERIES]  # whose columns are in place, from an earlier panel of the patch
+    double squared_lengths[BLIND_QUERIES]
     int32_t masks[BLIND_QUERIES * PANEL_BLOCKS]
     float limits[BLIND_QUERIES]
     float lengths[BLIND_QUERIES]
@@ -31,6 +33,10 @@ cdef inline void blind_open(Blind* blind, intp d, char* memory) noexcept nogil:
     blind.columns = blind.rows + TILE_ROWS * padded(d)
 
 
+cdef inline void forget_queries(Blind* blind) noexcept nogil:
+    memset(blind.placed, 0, sizeof(blind.placed))
+
+
 cdef void place_query(const Patch* patch, Blind* blind, intp place) noexcept nogil:
     """Lanes past the last query repeat it."""
     cdef const Search* search = blind.searches[min(place, blind.count - 1)]
@@ -38,10 +44,13 @@ cdef void place_query(const Patch* patch, Blind* blind, intp place) noexcept nog
     cdef intp d = search.index.space.points.d, j
     cdef float* column = blind.columns + (place - lane_of(place)) * d + lane_of(place)
     cdef double squared = 0, value
-    for j in range(d):
-        value = (search.query.point[j] - patch.centre[j]) * patch.gains[j]
-        column[j * LANES] = max(-LARGEST_OFFSET, min(value, LARGEST_OFFSET))
-        squared += value * value
+    if blind.placed[place] != search:
+        for j in range(d):
+            value = (search.query.point[j] - patch.centre[j]) * patch.gains[j]
+            column[j * LANES] = max(-LARGEST_OFFSET, min(value, LARGEST_OFFSET))
+            squared += value * value
+        blind.placed[place], blind.squared_lengths[place] = search, squared
+    squared = blind.squared_lengths[place]
     cdef double norm = hypot(norm_of_key(bounds, max(search.thresholds.passing, 0)), search.thresholds.margin.offset)
     cdef double reach = steps_within(bounds, EUCLIDEAN, patch.step, norm)
     blind.limits[place] = tile_limit(reach * reach, squared, d)

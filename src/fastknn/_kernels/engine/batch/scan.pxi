@@ -8,6 +8,7 @@
 cdef enum:
     PANEL_BYTES = 192 * 1024
     FEWEST_BLIND = 3  # queries; a float tile costs about as much as the keys of two
+    FEWEST_UNCODED_BLIND = 5  # or of four, where every row is read in order
     SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
 
 cdef double BLIND_SHARE = 1.0 / 8
@@ -155,6 +156,10 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
         stop = end_of_copies(group.members[0], patch.start, stop)
     cdef intp blocks = vectors_for(stop - patch.start), stride = block_stride(blocks) if patch.has_codes else 1
     cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * d) * 4, <intp>PANEL_BLOCKS))
+    cdef bint takes_tiles = patch.has_cube and patch.norm == EUCLIDEAN and d >= LANES
+    takes_tiles &= FEWEST_UNCODED_BLIND <= group.member_count <= BLIND_QUERIES
+    if patch.has_codes:
+        forget_queries(group.blind)
     cdef Panel panel
     for i in range(group.member_count if patch.has_codes else 0):
         encode_query(patch, group.members[i].query.origin, group.codes, group.coded + i)
@@ -174,6 +179,10 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
         vi_store(panel.live + panel.count, vi_splat(0))
         if patch.has_codes:
             scan_panel(patch, &panel, group)
+        elif takes_tiles:
+            memcpy(group.blind.searches, group.members, group.member_count * sizeof(Search*))
+            group.blind.count = group.member_count
+            scan_for_the_blind(patch, &panel, group)
         else:
             for i in range(group.member_count):
                 filter_masked(group.members[i], &panel, panel.live)
@@ -214,7 +223,8 @@ cdef void scan_segment(const Segment* segment, Group* group) noexcept nogil:
     cdef Search* search
     cdef intp slot, i
     if segment.codes == NULL:
-        whole.start, whole.stop, whole.is_run, whole.has_codes = 0, index.space.points.n, False, False
+        memset(&whole, 0, sizeof(Patch))
+        whole.stop = index.space.points.n
     else:
         book = segment.codes[0]
     group.entered_count = 0

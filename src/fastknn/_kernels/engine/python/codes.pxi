@@ -1,6 +1,6 @@
 # The owner of a Codebook.
 #
-# Uses: space/points, batch/codes, batch/cubes, python/arrays, python/calling, python/index
+# Uses: space/points, batch/cubes, batch/codes, python/arrays, python/calling, python/index
 
 
 def half_cube_width(OwnedIndex source not None, intp start, intp stop):
@@ -32,23 +32,20 @@ cdef class OwnedCodes:
         cdef intp blocks = self.tile_count * TILE_BLOCKS
         cdef uint8_t* tiles = <uint8_t*>allocate(self.owners, self.tile_count * tile_bytes)
         cdef int32_t* biases = <int32_t*>allocate(self.owners, blocks * (LANES * sizeof(int32_t) + sizeof(uint16_t)))
-        self.owners.append(np.zeros((5 * count + 2) * size + cube_scratch(d)))
+        self.owners.append(np.zeros(2 * size + count * patch_values(d) + cube_scratch(d)))
         self.lows = <double*>data_of(self.owners[3])
         self.highs = self.lows + size
         for j in range(d):
             self.lows[j], self.highs[j] = INFINITY, -INFINITY
-        cdef double* scratch = self.lows + (5 * count + 2) * size
+        cdef double* scratch = self.lows + 2 * size + count * patch_values(d)
         cdef Patch* patch
         for j in range(count):
             patch = self.book.patches + j
             patch.start, patch.stop, patch.is_run = patches[j]
-            patch.centre, patch.residual = self.lows + (5 * j + 2) * size, 0
-            patch.gains, patch.lows, patch.highs = patch.centre + size, patch.centre + 2 * size, patch.centre + 3 * size
-            patch.centre32 = <float*>(patch.centre + 4 * size)
-            patch.gains32 = patch.centre32 + size
             patch.tiles, patch.biases = tiles + first_tile * tile_bytes, biases + first_tile * TILE_BLOCKS * LANES
             patch.clipped = <uint16_t*>(biases + blocks * LANES) + first_tile * TILE_BLOCKS
-            patch_open(patch, space, fit_cube(space, patch.start, patch.stop, patch.centre, scratch))
+            patch_open(patch, space, self.highs + size + j * patch_values(d), scratch)
+            patch.has_codes, patch.residual = patch.has_cube, 0
             first_tile += tiles_for(patch.stop - patch.start)
 
     def fill(self, CancelFlag cancel, intp start, intp stop):

@@ -1,10 +1,15 @@
 # The spots that passed the filter, with their keys, and selection among them without branches on the data.
 
+cdef enum:
+    MOST_FROM_MINIMA = 8  # for a larger k, the k-th of sixteen minima lies far past the k-th key
+
+
 cdef struct Candidates:
     int32_t* keys
     int32_t* spots
     intp count
     intp limit  # at this many, the collector must make room
+    uint32_t largest_key  # of any row that was filtered; not below OPEN if one was not finite
     const int32_t* chosen  # the spots to refine
     int32_t* sorted_keys
     int32_t* sorted_spots
@@ -75,6 +80,12 @@ cdef inline int32_t bound_on_kth(const Candidates* buffer, intp k) noexcept nogi
     cdef intp count = buffer.count, i
     cdef int32_t sample[LANES]
     cdef vi trials = vi_load(buffer.keys)
+    if count > LANES and k <= MOST_FROM_MINIMA:  # each lane's least stands for a different key
+        for i in range(1, vectors_for(count)):
+            trials = vi_min(trials, vi_select(first_lanes(count - i * LANES), vi_load(buffer.keys + i * LANES), trials))
+        vi_store(sample, trials)
+        trials = vi_add(trials, vi_splat(1))
+        return least_where(trials, vi_less(vi_splat(k - 1), count_below(sample, LANES, trials)))
     if count > 4 * LANES:
         for i in range(LANES):
             sample[i] = buffer.keys[i * count // LANES]

@@ -1,10 +1,6 @@
 # The filter: of some spots, add to the candidates those whose keys pass the threshold.
 #
-# Uses: space/bounds, space/points, space/keys, search/candidates, search/search
-
-cdef enum:
-    PREFETCHED_LINES = 32  # of the next row
-
+# Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search
 
 cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noexcept nogil:
     cdef unsigned rest = mask
@@ -16,22 +12,37 @@ cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noe
     return mask
 
 
-cdef inline void filter_by_row(
-    Search* search, form* kind, const coord* points, intp start, unsigned mask
-) noexcept nogil:
-    cdef const Space* space = &search.index.space
-    cdef Candidates* buffer = &search.candidates
-    cdef intp count = buffer.count, spot
-    cdef int32_t key
+cdef inline void make_room_if_full(Search* search) noexcept nogil:
+    if search.candidates.count >= search.candidates.limit:
+        search.goal.collector.make_room(search)
+        spend(search, 0)
+
+
+cdef inline intp list_spots(const Search* search, intp start, unsigned mask, int32_t* spots) noexcept nogil:
     if search.goal.hidden != NULL:
         mask = visible_lanes(search, start, mask)
-    while mask:
-        spot = start + first_lane(mask)
-        key = vi_first(keys_of(space, &search.query, kind, points + spot * space.points.row_step, ROW))
-        buffer.keys[count], buffer.spots[count] = key, spot
-        count += key <= search.thresholds.passing
-        mask &= mask - 1
-    buffer.count = count
+    vi_pack(spots, vi_add(vi_splat(start), vi_lanes()), mask)
+    return lane_count(mask)
+
+
+cdef void filter_rows(Search* search, form* kind, const coord* points, const int32_t* spots, intp count) noexcept nogil:
+    """Up to LEAF_SPOTS points that are stored by row."""
+    cdef const Space* space = &search.index.space
+    cdef Candidates* buffer = &search.candidates
+    cdef intp kept = buffer.count, done = 0, d = space.points.d, i
+    cdef const coord* rows[2 * ROWS_AT_ONCE]
+    cdef int32_t keys[ROWS_AT_ONCE]
+    while done < count:
+        for i in range(2 * ROWS_AT_ONCE):
+            rows[i] = points + spots[min(done + i, count - 1)] * d
+        row_keys(space, &search.query, kind, &rows[0], keys)
+        for i in range(ROWS_AT_ONCE):
+            buffer.keys[kept], buffer.spots[kept] = keys[i], spots[min(done + i, count - 1)]
+            kept += (keys[i] <= search.thresholds.passing) & (done + i < count)
+            buffer.largest_key = max(buffer.largest_key, <uint32_t>keys[i])
+        done += ROWS_AT_ONCE
+    buffer.count = kept
+    make_room_if_full(search)
 
 
 cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp start, uint64_t mask) noexcept nogil:
@@ -75,46 +86,49 @@ cdef inline void filter_spots(
 ) noexcept nogil:
     """The spots are those from `start` that are in the mask, which spans a few vectors."""
     cdef const Space* space = &search.index.space
-    cdef Candidates* buffer = &search.candidates
-    cdef intp count = buffer.count
-    cdef Candidates arrays = buffer[0]  # a copy, which no vector store can seem to change
+    cdef Candidates arrays = search.candidates  # a copy, which no vector store can seem to change
+    cdef intp count = 0
     cdef int32_t passing = search.thresholds.passing
+    cdef int32_t spots[LEAF_SPOTS + LANES]
     cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
     if not is_unrolled(kind) and space.by_row:
         for v in range(vectors):
-            filter_by_row(search, kind, points, start + v * LANES, mask >> v * LANES & ALL_LANES)
+            count += list_spots(search, start + v * LANES, mask >> v * LANES & ALL_LANES, spots + count)
+        filter_rows(search, kind, points, spots, count)
+        return
+    if not is_unrolled(kind) and vectors > 1 and space.leading_count and passing != OPEN:
+        mask &= pass_leading_axes(search, kind, points + start, mask)
+        if not mask:
+            return
+    for v in range(vectors):
+        keys[v] = vi_splat(OPEN)
+        if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES & ALL_LANES:
+            keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
+    if search.thresholds.follows_least:
+        keep_least(search, keys, vectors, start, mask)
     else:
-        if not is_unrolled(kind) and vectors > 1 and space.leading_count and passing != OPEN:
-            mask &= pass_leading_axes(search, kind, points + start, mask)
-            if not mask:
-                return
+        count = arrays.count
         for v in range(vectors):
-            keys[v] = vi_splat(OPEN)
-            if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES & ALL_LANES:
-                keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
-        if search.thresholds.follows_least:
-            keep_least(search, keys, vectors, start, mask)
-        else:
-            for v in range(vectors):
-                lanes = mask >> v * LANES & lanes_within(keys[v], passing)
-                if not is_unrolled(kind) and search.goal.hidden != NULL:
-                    lanes = visible_lanes(search, start + v * LANES, lanes)
-                count = append_lanes(&arrays, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
-            buffer.count = count
-    if buffer.count >= buffer.limit:
-        search.goal.collector.make_room(search)
-        spend(search, 0)
+            lanes = mask >> v * LANES & lanes_within(keys[v], passing)
+            if not is_unrolled(kind) and search.goal.hidden != NULL:
+                lanes = visible_lanes(search, start + v * LANES, lanes)
+            count = append_lanes(&arrays, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
+        search.candidates.count = count
+    make_room_if_full(search)
 
 
 cdef void filter_blocks_as(
     Search* search, const int32_t* starts, const int32_t* masks, intp count, form* kind, const coord* points
 ) noexcept nogil:
-    cdef const Matrix* stored = &search.index.space.points
-    cdef intp i, j
+    cdef int32_t spots[LEAF_SPOTS + LANES]
+    cdef intp listed = 0, i
     for i in range(count):
-        if search.index.space.by_row and i + 1 < count:
-            for j in range(min(stored.d * <intp>sizeof(coord) // CACHE_LINE + 1, <intp>PREFETCHED_LINES)):
-                prefetch(address(stored, starts[i + 1] + first_lane(masks[i + 1]), 0) + j * CACHE_LINE)
-        filter_spots(search, kind, points, starts[i], masks[i], 1)
+        if not search.index.space.by_row:
+            filter_spots(search, kind, points, starts[i], masks[i], 1)
+            continue
+        listed += list_spots(search, starts[i], masks[i], spots + listed)
+        if listed > LEAF_SPOTS - LANES or i == count - 1:
+            filter_rows(search, kind, points, spots, listed)
+            listed = 0

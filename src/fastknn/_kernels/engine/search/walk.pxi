@@ -193,12 +193,21 @@ cdef inline void backtrack(Search* search, form* kind, const coord* points) noex
 
 cdef inline void visit_home(Search* search, form* kind, const coord* points) noexcept nogil:
     cdef const Node* node = search.index.tree.nodes + node_of(search.walk.home)
-    cdef intp lane = lane_of(search.walk.home)
+    cdef intp lane = lane_of(search.walk.home), v
     search.walk.starts_at_home |= node.children[lane] == COPIES  # they may be all that it needs
     if search.walk.starts_at_home:
-        prefetch(search.index.space.rows + node.starts[lane])
-        prefetch(search.index.space.rows + node.starts[lane + 1] - 1)
+        for v in range(LEAF_VECTORS):
+            prefetch(search.index.space.rows + node.starts[lane] + v * LANES)
         visit_child(search, kind, points, node, lane)
+
+
+cdef inline void prefetch_node(const Search* search, form* kind, const coord* _) noexcept nogil:
+    cdef const Tree* tree = &search.index.tree
+    cdef intp number = node_of(search.walk.home), line
+    cdef intp size = 2 * LANES * axes_of(&search.index.space, kind) * sizeof(coord)
+    for line in range(size // CACHE_LINE):
+        prefetch(tree.boxes + number * size + line * CACHE_LINE)
+    prefetch(tree.cells + number * 2 * axes_of(&search.index.space, kind))
 
 
 cdef void walk_tree_as(Search** searches, intp count, form* kind, const coord* points) noexcept nogil:
@@ -208,6 +217,8 @@ cdef void walk_tree_as(Search** searches, intp count, form* kind, const coord* p
         for i in range(count):
             visit_spots(searches[i], kind, points, 0, searches[i].index.space.points.n)
         return
+    if count == 1 and is_unrolled(kind):  # no other search hides its waits for memory
+        prefetch_node(searches[0], kind, points)
     for i in range(count):
         visit_home(searches[i], kind, points)
     for i in range(count):

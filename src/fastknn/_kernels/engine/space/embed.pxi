@@ -12,7 +12,7 @@ cdef inline double east_of_greenwich(double degrees) noexcept nogil:
 
 
 cdef inline bint to_sphere(const Sphere* sphere, double latitude, double longitude, double* vector) noexcept nogil:
-    if fabs(latitude) > sphere.largest_latitude or fabs(longitude) > sphere.largest_longitude:
+    if not (fabs(latitude) <= sphere.largest_latitude and fabs(longitude) <= min(sphere.largest_longitude, DBL_MAX)):
         return False
     if sphere.in_degrees:
         latitude, longitude = latitude * (M_PI / 180), east_of_greenwich(longitude) * (M_PI / 180)
@@ -56,10 +56,10 @@ cdef bint embed(const Metric* metric, const Matrix* points, intp row, double* wo
     """False if the point is not finite, or has no place in this metric."""
     cdef Matrix point = Matrix(address(points, row, 0), points.is_double, 1, points.d, 0, points.column_step)
     cdef intp j
-    if matrix_peak(point) == INFINITY:
-        return False
     if metric.report == ANGLE:
         return to_sphere(&metric.sphere, value_at(&point, 0, 0), value_at(&point, 0, 1), working)
+    if matrix_peak(point) == INFINITY:
+        return False
     if metric.columns == NULL:
         read_row(&point, 0, working)
     else:

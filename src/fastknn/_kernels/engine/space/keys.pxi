@@ -26,6 +26,9 @@ ctypedef fused form:
     Minkowski
 
 
+cdef enum:
+    ROWS_AT_ONCE = 4
+
 cdef enum Shape:
     COLUMNS  # sixteen points, one axis a step
     ROW  # one point, sixteen axes a step
@@ -103,42 +106,71 @@ cdef inline reals accumulate(
         return combine(kind, total, v_abs(gaps))
 
 
+cdef inline vf with_powers(
+    const Space* space, const Query* query, form* kind, reals zero, const void* values, Shape shape, vf largest
+) noexcept nogil:
+    """largest * (sum of (gap / largest)^p)^(1/p). The root undoes what the power does to a logarithm's error."""
+    cdef float p = min(space.metric.p, LARGEST_ROUGH_POWER)
+    cdef vf top = rough_log2(largest), powers = vf_splat(0), logs
+    cdef intp step
+    for step in range(vectors_for(space.points.d) if shape == ROW else space.points.d):
+        logs = rough_log2(vf_abs(v_narrow(scaled_gaps(space, query, kind, zero, values, step, shape))))
+        logs = vf_max(vf_min(vf_mul(vf_sub(logs, top), vf_splat(p)), vf_splat(0)), vf_splat(-100))
+        powers = vf_add(powers, rough_exp2(logs))
+    if shape == ROW:
+        powers = vf_splat(vf_total(powers))
+    return vf_mul(largest, rough_exp2(vf_mul(vf_sub(rough_log2(powers), vf_splat(127)), vf_splat(1 / p))))
+
+
 cdef inline vf norms_of(
     const Space* space, const Query* query, form* kind, reals zero, const void* values, Shape shape
 ) noexcept nogil:
-    cdef intp steps = vectors_for(space.points.d) if shape == ROW else axes_of(space, kind), step
-    cdef reals total = zero, other = zero
-    cdef vf norms, top, powers, logs
-    cdef float p
-    if shape == ROW:  # two chains, since one row has no other work to hide their latency
-        for step in range(steps >> 1):
-            total = accumulate(space, query, kind, total, values, 2 * step, shape)
-            other = accumulate(space, query, kind, other, values, 2 * step + 1, shape)
-        if steps & 1:
-            total = accumulate(space, query, kind, total, values, steps - 1, shape)
-        norms = v_narrow(combine(kind, total, other))
-        norms = vf_splat(vf_most(norms) if form is Chebyshev or form is Minkowski else vf_total(norms))
-    else:
-        for step in range(steps):
-            total = accumulate(space, query, kind, total, values, step, shape)
-        norms = v_narrow(total)
+    cdef reals total = zero
+    cdef intp step
+    for step in range(axes_of(space, kind)):
+        total = accumulate(space, query, kind, total, values, step, shape)
     if form is Minkowski:
-        # largest * (sum of (gap / largest)^p)^(1/p). The root undoes what the power does to a logarithm's error.
-        p, top, powers = min(space.metric.p, LARGEST_ROUGH_POWER), rough_log2(norms), vf_splat(0)
-        for step in range(steps):
-            logs = rough_log2(vf_abs(v_narrow(scaled_gaps(space, query, kind, zero, values, step, shape))))
-            logs = vf_max(vf_min(vf_mul(vf_sub(logs, top), vf_splat(p)), vf_splat(0)), vf_splat(-100))
-            powers = vf_add(powers, rough_exp2(logs))
-        if shape == ROW:
-            powers = vf_splat(vf_total(powers))
-        norms = vf_mul(norms, rough_exp2(vf_mul(vf_sub(rough_log2(powers), vf_splat(127)), vf_splat(1 / p))))
-    return norms
+        return with_powers(space, query, kind, zero, values, shape, v_narrow(total))
+    else:
+        return v_narrow(total)
+
+
+cdef inline void row_keys_in(
+    const Space* space, const Query* query, form* kind, reals zero, const void** rows, int32_t* keys
+) noexcept nogil:
+    """The rows share each load of the query, and hide one another's latency. As many more are prefetched."""
+    cdef reals first = zero, second = zero, third = zero, fourth = zero
+    cdef vf totals[ROWS_AT_ONCE]
+    cdef float norm
+    cdef intp step, line, i
+    for step in range(vectors_for(space.points.d)):
+        for i in range(ROWS_AT_ONCE):
+            for line in range(sizeof(reals) // CACHE_LINE):
+                prefetch(<const char*>rows[ROWS_AT_ONCE + i] + step * sizeof(reals) + line * CACHE_LINE)
+        first = accumulate(space, query, kind, first, rows[0], step, ROW)
+        second = accumulate(space, query, kind, second, rows[1], step, ROW)
+        third = accumulate(space, query, kind, third, rows[2], step, ROW)
+        fourth = accumulate(space, query, kind, fourth, rows[3], step, ROW)
+    totals[0], totals[1], totals[2], totals[3] = v_narrow(first), v_narrow(second), v_narrow(third), v_narrow(fourth)
+    for i in range(ROWS_AT_ONCE):
+        norm = vf_most(totals[i]) if form is Chebyshev or form is Minkowski else vf_total(totals[i])
+        keys[i] = float_bits(norm)
+        if form is Minkowski:
+            keys[i] = vi_first(vf_bits(with_powers(space, query, kind, zero, rows[i], ROW, vf_splat(norm))))
+
+
+cdef inline void row_keys(
+    const Space* space, const Query* query, form* kind, const coord** rows, int32_t* keys
+) noexcept nogil:
+    if coord is float:
+        row_keys_in(space, query, kind, vf_splat(0), <const void**>rows, keys)
+    else:
+        row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, keys)
 
 
 cdef inline vi keys_of(
     const Space* space, const Query* query, form* kind, const coord* values, Shape shape
 ) noexcept nogil:
-    """The key of each lane; for a ROW, its one key in every lane."""
     if coord is float:
         return vf_bits(norms_of(space, query, kind, vf_splat(0), values, shape))
     else:

@@ -8,7 +8,7 @@ cdef enum:
     SCALE_SAMPLES = 9
     MOST_LEADING_AXES = 12
     BRANCHLESS_AXES = 6  # with more, the keys of a vector cost more than a branch around them
-    COPY_ROWS = 512  # copied at a time, so that they are checked while in the cache
+    COPY_ROWS = 256  # copied at a time, so that they are checked while in the cache
 
 
 cdef struct Space:
@@ -49,15 +49,19 @@ cdef inline void copy_values(const coord* source, intp step, intp count, coord* 
 
 cdef inline void deal_rows(const coord* source, intp d, intp count, coord* target, intp column_step) noexcept nogil:
     """From packed rows to columns. With a constant d this compiles to shuffles."""
-    cdef intp j
-    for j in range(d):
-        copy_values(source + j, d, count, target + j * column_step)
+    cdef intp i, j
+    for i in range(count):
+        for j in range(d):
+            target[j * column_step + i] = source[i * d + j]
 
 
 cdef void copy_columns(const Matrix* source, intp start, const Matrix* part, coord* target) noexcept nogil:
     cdef const coord* values = <coord*>address(source, start, 0)
     cdef bint is_packed = source.column_step == 1 and source.row_step == source.d
     cdef intp j
+    if is_packed:
+        for j in range(part.n * source.d * sizeof(coord) // CACHE_LINE):
+            prefetch(<const char*>(values + part.n * source.d) + j * CACHE_LINE)
     if is_packed and source.d == 2:
         deal_rows(values, 2, part.n, target, part.column_step)
     elif is_packed and source.d == 3:

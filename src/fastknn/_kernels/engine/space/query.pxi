@@ -20,9 +20,9 @@ cdef struct Query:
 
 cdef inline bint query_reserve(Query* query, intp d, Meter* meter) noexcept nogil:
     cdef intp size = padded(d)
-    query.point = <double*>reserve(&query.memory, 5 * size * sizeof(double), meter)
-    if query.point == NULL:
+    if reserve(&query.memory, CACHE_LINE + 5 * size * sizeof(double), meter) == NULL:
         return False
+    query.point = <double*>on_cache_line(query.memory.data)
     query.anchor = query.point + size
     query.coordinates = <int64_t*>(query.anchor + size)
     query.origin32 = <float*>(query.coordinates + size)

@@ -80,7 +80,7 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 
 # Searching an array once. The source is Once.
 STREAM_SECONDS = 1e-10  # per coordinate; each query adds a third of it
-MOST_STREAMED_QUERIES = 24  # past this many, codes or a tree pay
+MOST_STREAMED_QUERIES = 32  # past this many, codes or a tree pay
 STREAMED_VALUES = 1 << 19  # in one task, if they must be converted first
 
 

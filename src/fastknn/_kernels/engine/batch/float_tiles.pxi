@@ -21,6 +21,8 @@ cdef struct Blind:
     double* points  # the same, as stored
     float squares[TILE_ROWS]  # of their lengths
     float pads[TILE_ROWS]
+    const char* next_rows  # are fetched meanwhile,
+    intp next_step  # so many bytes for each axis
 
 
 cdef inline intp blind_bytes(intp d) noexcept nogil:
@@ -81,7 +83,8 @@ cdef inline void place_rows(
 cdef inline void test_rows(Blind* blind, intp d, intp first, intp block, intp lane) noexcept nogil:
     """Test the placed rows against the vector of queries from `first`, and set their bits from `lane` in a block."""
     cdef const float* columns = blind.columns + first * d
-    cdef intp size = padded(d), j
+    cdef const char* ahead = blind.next_rows
+    cdef intp size = padded(d), step = blind.next_step, j
     cdef vf dots[TILE_ROWS]
     cdef vf column, score
     cdef unsigned passing
@@ -90,6 +93,7 @@ cdef inline void test_rows(Blind* blind, intp d, intp first, intp block, intp la
         dots[r] = vf_splat(0)
     for j in range(d):
         column = vf_load(columns + j * LANES)
+        prefetch(ahead + j * step)
         for r in range(TILE_ROWS):
             dots[r] = vf_muladd(column, vf_splat(blind.rows[r * size + j]), dots[r])
     for r in range(TILE_ROWS):
@@ -109,6 +113,7 @@ cdef void test_float_tiles(const Patch* patch, const Panel* panel, Blind* blind)
     for r in range(padded(blind.count)):
         place_query(patch, blind, r)
         memset(blind.masks + r * PANEL_BLOCKS, 0, panel.count * sizeof(int32_t))
+    blind.next_step = TILE_ROWS * (4 << space.points.is_double) * space.by_row
     for block in range(panel.count):
         for part in range(LANES // TILE_ROWS):
             spot = panel.starts[block] + part * TILE_ROWS
@@ -116,5 +121,7 @@ cdef void test_float_tiles(const Patch* patch, const Panel* panel, Blind* blind)
                 place_rows(patch, space, spot, blind, blind.points)
             else:
                 place_rows(patch, space, spot, blind, <float*>blind.points)
+            spot = spot + TILE_ROWS if part + 1 < LANES // TILE_ROWS else panel.starts[min(block + 1, panel.count - 1)]
+            blind.next_rows = address(&space.points, min(spot, patch.stop - 1), 0)
             for v in range(vectors_for(blind.count)):
                 test_rows(blind, space.points.d, v * LANES, block, part * TILE_ROWS)

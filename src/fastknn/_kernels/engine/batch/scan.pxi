@@ -8,7 +8,7 @@
 cdef enum:
     PANEL_BYTES = 192 * 1024
     FEWEST_BLIND = 3  # queries; a float tile costs about as much as the keys of two
-    FEWEST_UNCODED_BLIND = 5  # or of four, where every row is read in order
+    FEWEST_UNCODED_BLIND = 4  # or of three, where every row is read in order
     SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
 
 cdef double BLIND_SHARE = 1.0 / 8

@@ -136,9 +136,10 @@ cdef inline vf norms_of(
 
 
 cdef inline void row_keys_in(
-    const Space* space, const Query* query, form* kind, reals zero, const void** rows, int32_t* keys
+    const Space* space, const Query* query, form* kind, reals zero, const void** rows, intp stride, int32_t* keys
 ) noexcept nogil:
-    """The rows share each load of the query, and hide one another's latency. As many more are prefetched."""
+    """The rows share each load of the query, and hide one another's latency. As many more addresses follow
+    them, from which memory is fetched meanwhile, `stride` vectors a step."""
     cdef reals first = zero, second = zero, third = zero, fourth = zero
     cdef vf totals[ROWS_AT_ONCE]
     cdef float norm
@@ -146,7 +147,7 @@ cdef inline void row_keys_in(
     for step in range(vectors_for(space.points.d)):
         for i in range(ROWS_AT_ONCE):
             for line in range(sizeof(reals) // CACHE_LINE):
-                prefetch(<const char*>rows[ROWS_AT_ONCE + i] + step * sizeof(reals) + line * CACHE_LINE)
+                prefetch(<const char*>rows[ROWS_AT_ONCE + i] + step * stride * sizeof(reals) + line * CACHE_LINE)
         first = accumulate(space, query, kind, first, rows[0], step, ROW)
         second = accumulate(space, query, kind, second, rows[1], step, ROW)
         third = accumulate(space, query, kind, third, rows[2], step, ROW)
@@ -160,12 +161,12 @@ cdef inline void row_keys_in(
 
 
 cdef inline void row_keys(
-    const Space* space, const Query* query, form* kind, const coord** rows, int32_t* keys
+    const Space* space, const Query* query, form* kind, const coord** rows, intp stride, int32_t* keys
 ) noexcept nogil:
     if coord is float:
-        row_keys_in(space, query, kind, vf_splat(0), <const void**>rows, keys)
+        row_keys_in(space, query, kind, vf_splat(0), <const void**>rows, stride, keys)
     else:
-        row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, keys)
+        row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, stride, keys)
 
 
 cdef inline vi keys_of(

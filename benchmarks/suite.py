@@ -355,3 +355,20 @@ class Numba:
 
     def time_query(self):
         self.search_each(self.tree, self.Q)
+
+
+class Changes:
+    def setup(self):
+        self.X = points_and_queries("sorted", 400_000, 1, 3)[0]
+
+    def time_search_and_add_each(self):
+        tree = fastknn.build(self.X[:0])
+        for point in self.X[::8]:
+            tree.query(point)
+            tree.add(point)
+
+    def time_sliding_window(self):
+        tree = fastknn.build(self.X[:200_000])
+        for rows in np.arange(200_000).reshape(20, -1):
+            tree.query(self.X[200_000 + rows], 5)
+            tree.replace(rows, self.X[200_000 + rows])

@@ -104,7 +104,7 @@ def test_a_tree_is_built_for_the_job_that_it_pays_for(rng):
     for name, job in jobs.items():
         tree = fastknn.build(X)
         job(tree)
-        assert table_of(tree).index.has_tree == (name != "ordinary"), name
+        assert table_of(tree).snapshot.parts[0].index.has_tree == (name != "ordinary"), name
         oracle.assert_exact(tree, X, Q[:3], K)
 
 

@@ -88,7 +88,6 @@ def test_values_that_are_not_finite(bad, options, dtype, rng):
     ("X", "error", "message"),
     [
         (np.empty((30, 0)), ValueError, r"X must have shape.*\(30, 0\)"),
-        (np.empty((0, 3)), ValueError, "X must have shape"),
         ([], ValueError, "X must have shape"),
         ([1, 2], ValueError, "X must have shape"),
         (None, ValueError, "X must have shape"),

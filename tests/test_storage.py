@@ -75,6 +75,18 @@ def test_format_version_1_opens(load):
         tree.query(pd.DataFrame({"y": [0], "x": [0]}))
 
 
+@pytest.mark.parametrize(
+    "load", [lambda: fastknn.load(DATA / "version2.npz"), lambda: pickle.loads((DATA / "version2.pickle").read_bytes())]
+)
+def test_format_version_2_opens(load):
+    tree = load()
+    assert_array_equal(tree.data, np.array([[np.nan] * 2, [1, 2], [np.nan] * 2, [4, 6]], np.float32), strict=True)
+    assert [part.tolist() for part in tree.query([[1, 2], [0, np.nan]], 2)] == [
+        [[0, 5], [np.inf] * 2],
+        [[1, 3], [4, 4]],
+    ]
+
+
 @pytest.mark.parametrize("name", RELEASED)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 def test_what_version_0_1_stored_answers_as_it_did(name):
@@ -152,7 +164,7 @@ def test_damaged_files(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda header, arrays: header.update(version=2), "format version 2"),
+        (lambda header, arrays: header.update(version=3), "format version 3"),
         (lambda header, arrays: header.update(format="other"), "does not hold a fastknn tree"),
         (lambda header, arrays: header.update(columns=["x"]), "does not fit"),
         (lambda header, arrays: header["arguments"].update(p="2"), "p must be"),

@@ -28,20 +28,20 @@ class Cells(NamedTuple):
     first_rows: Array  # of the leaves
 
 
-def _cuts(table: Table) -> list[Cut]:
-    cuts, kept = [Cut(*cut) for cut in engine.cuts_of(table.tree())], table.metric.kept
+def _cuts(table: Table, tree: engine.Snapshot) -> list[Cut]:
+    cuts, kept = [Cut(*cut) for part in tree.parts for cut in engine.cuts_of(part.index)], table.metric.kept
     return cuts if kept is None else [cut._replace(axis=kept[cut.axis]) for cut in cuts]
 
 
 def splits(table: Table) -> Array:
-    return np.array([cut[:3] for cut in _cuts(table) if cut.value > -np.inf], SPLITS)
+    return np.array([cut[:3] for cut in _cuts(table, table.tree()) if cut.value > -np.inf], SPLITS)
 
 
 def cells(table: Table, view: Array) -> Cells:
     """The cuts and leaves within a box, each as its [lower, upper] corners."""
     if table.metric.on_sphere:
         raise ValueError(f"a tree with metric={table.metric.name!r} cuts unit vectors, so its cells cannot be drawn")
-    index = table.tree()
+    index = (tree := table.tree()).parts[0].index
     found = Cells([], [], [], index.rows[[start for start, _ in engine.leaves_of(index)]])
 
     def descend(cuts: Iterator[Cut], cell: Array, is_cut: bool) -> None:
@@ -59,15 +59,17 @@ def cells(table: Table, view: Array) -> Cells:
             descend(cuts, lower, cut.lower_is_cut)
         descend(cuts, upper, cut.upper_is_cut)
 
-    cuts = _cuts(table)
+    cuts = _cuts(table, tree)
     descend(iter(cuts), view, bool(cuts))
     return found
 
 
 def trace(table: Table, q: Any, k: int) -> Trace:
-    index, k = table.tree(), as_integer(k, "k")
+    tree, k = table.tree(), as_integer(k, "k")
     queries, shape = table.read_queries(q)
     if len(queries) != 1:
         raise ValueError(f"q must be one point, not of shape {(*shape, table.d)}")
-    spots = engine.spots_walked(table.job(queries[0], "nearest", min(k, table.n)))
-    return Trace(index.rows[spots].astype(np.intp), *table.nearest(queries[0], k, np.inf, None, 1, False))
+    frozen = engine.Searchable(tree, table.d, None, {})
+    spots = engine.spots_walked(frozen.job(queries[0], "nearest", min(k, tree.n + 1)))
+    rows = tree.parts[0].index.rows[spots] if tree.parts else spots
+    return Trace(rows.astype(np.intp), *table.nearest(queries[0], k, np.inf, None, 1, False))

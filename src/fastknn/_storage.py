@@ -13,11 +13,12 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from ._index import Table, make_table
+from ._inputs.arrays import require_finite
 from ._inputs.points import Schema, as_points
 from ._results import Array
 
-FORMAT_VERSION = 1
-ARGUMENTS = {"metric", "p", "feature_weights", "boxsize", "algorithm", "split", "leaf_size"}
+FORMAT_VERSION = 2
+ARGUMENTS = {"metric", "p", "feature_weights", "boxsize", "algorithm", "split", "leaf_size", "missing"}
 
 FilePath = str | os.PathLike[str]
 
@@ -41,16 +42,19 @@ class Stored(NamedTuple):
 def from_header(header: Any, points: Array) -> Stored:
     if not isinstance(header, dict) or header.get("format") != "fastknn":
         raise ValueError("it does not hold a fastknn tree")
-    if header["version"] != FORMAT_VERSION:
+    if header["version"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"it has format version {header['version']}, and this fastknn reads up to {FORMAT_VERSION}; "
             "a newer fastknn may open it"
         )
-    columns = header["columns"]
+    columns, arguments = header["columns"], header["arguments"]
+    if header["version"] == 1:
+        arguments = arguments | {"missing": "raise"}
+        require_finite(as_points(points)[0], "points")
     names_fit = columns is None or (len(columns) == points.shape[1] and all(isinstance(c, str) for c in columns))
-    if set(header["arguments"]) != ARGUMENTS or points.dtype.kind != "f" or not names_fit:
+    if set(arguments) != ARGUMENTS or points.dtype.kind != "f" or not names_fit:
         raise ValueError("its header does not fit its points")
-    return Stored(points, Schema(columns, header.get("unit")), header["arguments"])
+    return Stored(points, Schema(columns, header.get("unit")), arguments)
 
 
 def _require_replaceable(path: FilePath) -> None:

@@ -22,7 +22,7 @@ PerColumn = ArrayLike | Mapping[Any, float]
 
 
 class KDTree(engine.Queryable):
-    """An immutable index of the rows of `X`, for exact neighbour searches. Threads may share it.
+    """An index of the rows of `X`, for exact neighbour searches. Threads may share it.
 
     Parameters
     ----------
@@ -41,6 +41,9 @@ class KDTree(engine.Queryable):
     split : "auto", "midpoint", "variance" or "cycle"
     leaf_size : int
         These three change the speed, never an answer.
+    missing : "raise" or "skip"
+        With "skip", a row with NaN, inf or a masked entry keeps its number and is never found.
+        A query of that sort finds nothing.
     workers : int
         Threads. None uses the available cores, up to OMP_NUM_THREADS; -1 uses them all.
 
@@ -64,17 +67,18 @@ class KDTree(engine.Queryable):
         algorithm: str = "auto",
         split: str = "auto",
         leaf_size: int | None = None,
+        missing: str = "raise",
         workers: int | None = None,
     ) -> None:
-        points, schema = as_points(X)
+        points, schema = as_points(X, missing)
         distance, layout = read_arguments(
-            points, schema, metric, p, feature_weights, boxsize, algorithm, split, leaf_size
+            points, schema, metric, p, feature_weights, boxsize, algorithm, split, leaf_size, missing
         )
         super().__init__(Table(points, distance, layout, schema, as_workers(workers)))
 
     @property
     def n(self) -> int:
-        """The number of rows."""
+        """The number of rows, missing ones too."""
         return table_of(self).n
 
     @property
@@ -84,8 +88,27 @@ class KDTree(engine.Queryable):
 
     @property
     def data(self) -> Array:
-        """The points in input order, read-only. Made on first access, and kept."""
-        return table_of(self).points(keep=True)
+        """The points in input order, read-only. NaN in missing rows. Made on first access, and kept."""
+        return table_of(self).data()
+
+    @property
+    def present(self) -> Array:
+        """For each row, whether it is not missing."""
+        return table_of(self).present()
+
+    def remove(self, rows: ArrayLike) -> None:
+        """Make rows missing: one number, several, or n booleans. The others keep their numbers.
+
+        >>> tree = KDTree([[0], [1], [5]])
+        >>> tree.remove(0)
+        >>> tree.query([0])
+        (array([1.]), array([1]))
+        """
+        table_of(self).remove(rows)
+
+    def replace(self, rows: ArrayLike, X: ArrayLike) -> None:
+        """Move rows to new points, or fill missing ones."""
+        table_of(self).replace(rows, X)
 
     def __len__(self) -> int:
         return self.n
@@ -95,7 +118,9 @@ class KDTree(engine.Queryable):
 
     def __repr__(self) -> str:
         chosen = [
-            f", {name}={value!r}" for name, value in table_of(self).arguments.items() if value not in (None, "auto")
+            f", {name}={value!r}"
+            for name, value in table_of(self).arguments.items()
+            if value not in (None, "auto", "raise")
         ]
         return f"KDTree(n={self.n}, d={self.d}, dtype={table_of(self).dtype}{''.join(chosen)})"
 
@@ -156,6 +181,7 @@ def build(
     algorithm: str = "auto",
     split: str = "auto",
     leaf_size: int | None = None,
+    missing: str = "raise",
     workers: int | None = None,
 ) -> KDTree:
     """Index the rows of X. The same as `KDTree(X, ...)`, which describes the arguments."""
@@ -168,6 +194,7 @@ def build(
         algorithm=algorithm,
         split=split,
         leaf_size=leaf_size,
+        missing=missing,
         workers=workers,
     )
 

@@ -15,13 +15,13 @@ import numpy as np
 from dask.delayed import Delayed
 
 from ._index import Table, in_query_order, make_table
-from ._inputs.arrays import as_reals
+from ._inputs.arrays import as_reals, masks_as_nan
 from ._inputs.containers import column_keys
 from ._inputs.labels import as_label_columns, as_targets, encode, label_array
 from ._inputs.options import as_integer
 from ._inputs.points import as_points, require_table_shape, require_width
 from ._kernels import ragged
-from ._learn.predict import make_rule, means, winners
+from ._learn.predict import among_voted, make_rule, means, winners
 from ._results import Array, Block
 from ._storage import Stored
 
@@ -58,7 +58,7 @@ def _as_shard(part: Any, options: dict[str, Any]) -> _Shard:
     if isinstance(part, _Shard):
         part.table()
         return part
-    return _Shard(make_table(*as_points(part), **options, workers=1))
+    return _Shard(make_table(*as_points(part, options["missing"]), **options, workers=1))
 
 
 class _Found(NamedTuple):
@@ -100,20 +100,23 @@ def _merge(earlier: _Found, later: _Found, k: int, keeps_ties: bool) -> _Found:
 
 
 def _dense(field: str, k: int, filler: float, found: _Found) -> Array:
-    values = getattr(found.block, field).reshape(len(found.block.queries), -1)
-    return np.pad(values, [(0, 0), (0, k - values.shape[1])], constant_values=filler)
+    values, counts = getattr(found.block, field), np.diff(found.block.offsets)
+    dense = np.full((len(counts), k), filler, values.dtype)
+    dense[np.arange(k) < counts[:, None]] = values
+    return dense
 
 
 def _vote(k: int, weights: str, ties: str, found: _Found) -> Array:
     assert found.values is not None
-    columns = found.values.reshape(len(found.values), -1).T
-    labels = winners(make_rule([k], k, weights, ties), found.block, map(encode, columns))
+    columns = found.values.reshape(len(found.values), math.prod(found.values.shape[1:])).T
+    decide = partial(winners, make_rule([k], k, weights, ties), encoded=map(encode, columns))
+    labels = among_voted(decide, found.block, None)
     return labels.reshape(len(labels), *found.values.shape[1:])
 
 
 def _mean(k: int, weights: str, ties: str, found: _Found) -> Array:
     assert found.values is not None
-    return means(make_rule([k], k, weights, ties), found.block, found.values)
+    return among_voted(partial(means, make_rule([k], k, weights, ties), targets=found.values), found.block, np.nan)
 
 
 def _constant(value: Any) -> Delayed:
@@ -178,13 +181,16 @@ class _Forest(NamedTuple):
             merged.append((last - first, level[0]))
         return merged, shape
 
+    def _in_memory(self, Q: Any) -> Array:
+        return as_reals(masks_as_nan(Q) if self.sample.table().metric.skips_missing else Q, "Q")
+
     def _query_chunks(self, Q: Any, k: int) -> tuple[_Chunks, tuple[int, ...]]:
         d = self.sample.table().d
         self.sample.table().require_schema(Q)
         if dask.is_dask_collection(Q) and column_keys(Q) is not None:
             chunks = _partitions(Q)
             return chunks, (chunks[-1][1] if chunks else 0,)
-        queries = _with_known_chunks(Q) if isinstance(Q, da.Array) else as_reals(Q, "Q")
+        queries = _with_known_chunks(Q) if isinstance(Q, da.Array) else self._in_memory(Q)
         require_width(queries.shape, d)
         rows = queries.reshape(-1, d)
         if not isinstance(rows, da.Array):
@@ -269,7 +275,7 @@ def build(X: Any, **options: Any) -> DaskTree:
     workers.
     """
     if not dask.is_dask_collection(X):
-        table = make_table(*as_points(X), **options)
+        table = make_table(*as_points(X, options.get("missing")), **options)
         sample = table.with_points(np.ones((1, table.d)))
         return DaskTree(_Forest([(0, table.n, _constant(_Shard(table)))], _Shard(sample)))
     if isinstance(X, da.Array):
@@ -279,9 +285,10 @@ def build(X: Any, **options: Any) -> DaskTree:
     else:
         chunks = _partitions(X)
         first_row = chunks[0][2].head(1).compute() if chunks else X
-    row, schema = as_points(first_row)
-    sample = make_table(np.ones_like(row), schema, **options)  # so that a bad option fails now
-    return DaskTree(_Forest(chunks, _Shard(sample)))
+    row, schema = as_points(first_row, "skip")
+    sample = make_table(np.ones((1, row.shape[1]), row.dtype), schema, **options)  # so that a bad option fails now
+    empty = _constant(_Shard(sample.with_points(row[:0])))
+    return DaskTree(_Forest(chunks or [(0, 0, empty)], _Shard(sample)))
 
 
 def _checked(tree: object) -> DaskTree:

@@ -13,7 +13,7 @@ from . import _inspect
 from ._index import Table, table_of
 from ._inputs.arrays import as_reals
 from ._inputs.labels import MISSING, as_labels, encode
-from ._learn.predict import classify
+from ._learn.predict import classify, of_present_rows
 from ._results import Array, Selection
 from ._tree import KDTree
 
@@ -27,8 +27,11 @@ def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, A
     """The axes, the points as the tree sees them, and the view's [lower, upper] corners."""
     if table.d != 2:
         raise ValueError(f"only a tree of 2 columns can be drawn, not one of {table.d}")
-    points = _wrapped(table, table.points())
-    shown = np.vstack([points, *extra])
+    points, present = table.points().astype(np.float64), table.present()
+    if not present.any():
+        raise ValueError("the tree has no rows to draw")
+    points[present] = _wrapped(table, points[present])
+    shown = np.vstack([points[present], *extra])
     margin = 0.08 * np.where(np.ptp(shown, axis=0) > 0, np.ptp(shown, axis=0), 1)
     view = np.array([shown.min(axis=0) - margin, shown.max(axis=0) + margin])
     ax = ax or plt.subplots()[1]
@@ -103,7 +106,7 @@ def decision_regions(
     """What `classify` predicts across the plane, under the training points."""
     table = table_of(tree)
     ax, points, view = _plane(table, ax)
-    classes, codes = encode(as_labels(y, tree.n))
+    classes, codes = encode(as_labels(of_present_rows(y, table), tree.n))
     if sphere := table.metric.sphere:
         corner = np.array([sphere.largest_latitude, sphere.largest_longitude])
         view = view.clip(-corner, corner)

@@ -145,7 +145,7 @@ class KDTree:
     @property
     def indices(self) -> Array:
         """The row numbers, in the order in which the tree stores them."""
-        return _read_only(table_of(self._euclidean).index.rows[: self.n].astype(np.intp))
+        return _read_only(table_of(self._euclidean).snapshot.parts[0].index.rows[: self.n].astype(np.intp))
 
     @property
     def tree(self) -> NoReturn:

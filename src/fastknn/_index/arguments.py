@@ -13,14 +13,14 @@ from .table import Table
 
 
 def _read(
-    d: int, metric: Any, p: Any, algorithm: Any, split: Any, leaf_size: Any, *per_column: Any
+    d: int, metric: Any, p: Any, algorithm: Any, split: Any, leaf_size: Any, *others: Any
 ) -> tuple[Metric, Layout]:
     layout = Layout(
         one_of(algorithm, "algorithm", ("auto", "kd_tree", "brute")),
         one_of(split, "split", engine.RULES),
         None if leaf_size is None else as_integer(leaf_size, "leaf_size"),
     )
-    return Metric(metric, p, d, *per_column), layout
+    return Metric(metric, p, d, *others), layout
 
 
 _read_once = lru_cache(typed=True)(_read)  # checking them costs more than building a small tree
@@ -36,11 +36,12 @@ def read_arguments(
     algorithm: Any = "auto",
     split: Any = "auto",
     leaf_size: Any = None,
+    missing: Any = "raise",
     *,
     was_stored: bool = False,
 ) -> tuple[Metric, Layout]:
     """What was stored has been accepted once, so no likely mistake refuses it."""
-    scalars = points.shape[1], metric, p, algorithm, split, leaf_size
+    scalars = points.shape[1], metric, p, algorithm, split, leaf_size, missing
     read = None
     if feature_weights is None and boxsize is None and not was_stored:
         try:  # noqa: SIM105 - `suppress` would cost more than the cache saves
@@ -54,4 +55,6 @@ def read_arguments(
 
 
 def make_table(points: Array, schema: Schema, *, workers: Any = None, **arguments: Any) -> Table:
-    return Table(points, *read_arguments(points, schema, **arguments), schema, as_workers(workers))
+    return Table(
+        points, *read_arguments(points, schema, **arguments), schema, as_workers(workers), "was_stored" in arguments
+    )

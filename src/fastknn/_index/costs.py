@@ -78,6 +78,14 @@ LIGHT_NEIGHBOURS = 2048  # Libraries at d=3: about the half millisecond from whi
 LIGHT_WORK = 8_000_000  # what so many neighbours cost on clean data, with room to spare
 CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so that a bad one fails it at once
 
+# Trees that change. The source is Changes.
+TAIL_ROWS = 256  # filtering half of them costs about as much as walking one more tree
+PART_RATIO = 8  # of each part's size to the next one's: fewer parts to search, against more rebuilding
+LEAST_SHARE_LEFT = 0.6  # of a part's rows, before it is rebuilt without the removed ones
+PART_COST = 0.5  # what each further part adds to a search
+SCANNED_PART_SHARE = 0.2  # of that, for a scan, which reads each row once however they are divided
+MERGE_SECONDS = 4e-5  # of Python, for any merge
+
 # Searching an array once. The source is Once.
 STREAM_SECONDS = 1e-10  # per coordinate; each query adds a third of it
 MOST_STREAMED_QUERIES = 32  # past this many, codes or a tree pay

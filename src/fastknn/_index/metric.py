@@ -49,6 +49,7 @@ class Metric:
         name: str,
         p: Any,
         d: int,
+        missing: Any = "raise",
         feature_weights: Any = None,
         boxsize: Any = None,
         columns: list[str] | None = None,
@@ -58,6 +59,8 @@ class Metric:
         self.name = one_of(name, "metric", POWERS)
         self.p = POWERS[name]
         self.arguments: dict[str, Any] = {"metric": self.name, "p": None, "feature_weights": None, "boxsize": None}
+        self.arguments["missing"] = one_of(missing, "missing", ("raise", "skip"))
+        self.skips_missing = missing == "skip"
         self.sphere = SPHERES.get(name)
         self.on_sphere = name == "cosine" or self.sphere is not None
         if self.on_sphere:
@@ -76,7 +79,10 @@ class Metric:
             self._set_box(_per_column(boxsize, "boxsize", d, columns, allows_scalar=True))
         self.d = 3 if self.sphere else d if self.kept is None else len(self.kept)
         report = "angle" if self.sphere else "cosine" if self.on_sphere else "norm"
-        self.compiled = engine.OwnedMetric(self.d, self.p, report, self.kept, self.weights, self.periods, self.sphere)
+        self.compiled = engine.OwnedMetric(
+            self.d, self.p, report, self.kept, self.weights, self.periods, self.sphere, self.skips_missing
+        )
+        self.keeps_values = not self.on_sphere and self.periods is None  # and at most drops columns
         self.keeps_coordinates = self.compiled.keeps_coordinates
 
     def _set_power(self, p: Any) -> None:
@@ -115,13 +121,21 @@ class Metric:
         if self.sphere:
             self.sphere.require_schema(schema, name)
 
+    def find_missing(self, points: Array) -> Array:
+        """The rows that `missing="skip"` skips."""
+        is_missing: Any = np.zeros(len(points), np.bool_)
+        if engine.peak(points) == math.inf:
+            is_missing = ~np.isfinite(points).all(axis=1)
+        return is_missing | ~points.any(axis=1) if self.name == "cosine" else is_missing
+
     def require_points(self, points: Array, name: str, columns: list[str] | None) -> None:
         """Name the first row that the engine would refuse."""
-        require_finite(points, name, columns)
+        if not self.skips_missing:
+            require_finite(points, name, columns)
+            if self.name == "cosine" and (is_zero := self.find_missing(points)).any():
+                refuse(name, "has no cosine distance, being all zeros", is_zero[:, None])
         if self.sphere:
-            self.sphere.require_angles(points, name)
-        elif self.on_sphere and not (has_direction := points.any(axis=1, keepdims=True)).all():
-            refuse(name, "has no cosine distance, being all zeros", ~np.asarray(has_direction))
+            self.sphere.require_angles(np.where(self.find_missing(points)[:, None], 0, points), name)
 
     def embed(self, points: Array, workers: int | None) -> Array:
         """The working coordinates."""
@@ -130,5 +144,4 @@ class Metric:
         working = np.empty((len(points), self.d))
         team = Team(points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS), workers)
         team.run_ranges(partial(self.compiled.embed, points, working), len(points))
-        only_drops_columns = self.kept is not None and self.periods is None
-        return working.astype(points.dtype, copy=False) if only_drops_columns else working
+        return working.astype(points.dtype, copy=False) if self.keeps_values else working

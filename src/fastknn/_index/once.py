@@ -32,7 +32,7 @@ class Stream(Reader):
         raise NeedsIndex
 
     def run_planned(self, job: engine.Job, workers: int | None, progress: bool) -> None:
-        if not 0 < len(job) <= costs.MOST_STREAMED_QUERIES:
+        if not 0 < len(job) <= costs.MOST_STREAMED_QUERIES or not len(self.points):
             raise NeedsIndex
         team = Team(self.points.size * costs.STREAM_SECONDS * (1 + len(job) / 3), workers)
         is_ready = self.metric.keeps_coordinates and self.points.dtype in (np.float32, np.float64)

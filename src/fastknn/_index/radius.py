@@ -108,7 +108,7 @@ def find_within(
 
 def find_pairs(table: Table, r: Any, workers: int | None, progress: bool) -> Indices:
     blocks = _gather(table, engine.OWN_ROWS, r, None, "by_row", workers, progress)
-    offsets = _offsets_of(blocks, table.n)
+    offsets = _offsets_of(blocks, max((block.queries.max() + 1 for block in blocks), default=0))
     pairs = np.empty((offsets[-1], 2), np.intp)
     Team(len(pairs) * costs.HIT_SECONDS, workers).map(lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks)
     return pairs

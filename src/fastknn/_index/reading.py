@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from .._inputs.arrays import masks_as_nan
 from .._inputs.containers import in_memory
 from .._inputs.options import as_bounds, as_hidden, as_integer, as_workers
 from .._inputs.points import Schema, as_queries, require_same_schema
@@ -29,7 +30,7 @@ class Reader(engine.Searchable):
         """Checked (m, d) queries, and the shape that the m had."""
         Q = in_memory(Q)
         columns = self.require_schema(Q).columns
-        queries, shape = as_queries(Q, self.d)
+        queries, shape = as_queries(masks_as_nan(Q) if self.metric.skips_missing else Q, self.d)
         self.metric.require_points(queries, "Q", columns if len(columns or ()) == self.d else None)
         return queries, shape
 

@@ -28,7 +28,7 @@ class Sphere(NamedTuple):
 
     def admitting(self, places: Array) -> "Sphere":
         """A stored tree opens whatever its longitudes are, and answers queries that are like them."""
-        fits = np.abs(places[:, 1]).max() <= self.largest_longitude
+        fits = not (np.abs(places[:, 1]) > self.largest_longitude).any()
         return self if fits else self._replace(largest_longitude=np.float64(np.inf))
 
     def require_schema(self, schema: Schema, name: str) -> None:

@@ -1,5 +1,6 @@
 """A table of numbered rows with an index on it: everything that a tree is, behind checked arguments."""
 
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -14,58 +15,68 @@ from .._runtime.progress import Progress, progress_bar
 from .._runtime.threads import Team
 from . import costs
 from .build import Layout, build_index
+from .changes import Changeable
 from .metric import Metric
-from .planner import Planner, run_job, sole_plan
+from .parts import Part, changed, pieces_of, rows_of
+from .planner import Planner, run_job, sole_plan, with_tree
 from .radius import find_within
-from .reading import Reader
-
-VALUES_PER_COPY = 1 << 22  # Ctrl-C waits for one NumPy call
 
 Sink = Callable[[Block], None]
 
 
 def _read_only(array: Array) -> Array:
-    array.flags.writeable = False
-    return array.view()  # a view cannot be made writeable again
+    """Nor can it be made writeable again."""
+    return np.asarray(array.data.toreadonly()) if array.size else np.broadcast_to(array, array.shape)
 
 
-class Table(Reader):
-    _originals: Array | None = None
+class Table(Changeable):
     gather_within = find_within
+    _settled_to_walk = False
+    _data: tuple[Array | None, Array] = None, np.empty(0)  # a store, and the view of it that was last handed out
 
     def __init__(
-        self, points: Array, metric: Metric, layout: Layout, schema: Schema = NO_SCHEMA, workers: int | None = None
+        self,
+        points: Array,
+        metric: Metric,
+        layout: Layout,
+        schema: Schema = NO_SCHEMA,
+        workers: int | None = None,
+        was_stored: bool = False,
     ) -> None:
-        self.n, self.dtype, self.metric, self.layout, self.schema = len(points), points.dtype, metric, layout, schema
-        if not metric.keeps_coordinates:
-            self._originals = points = _read_only(points.copy())
+        """Stored points have NaN in their missing rows, whatever the metric says of new ones."""
+        self.metric, self.layout, self.schema, self.lock = metric, layout, schema, threading.RLock()
+        n, store = len(points), None if metric.keeps_coordinates else points.copy()
+        points, rows = points if store is None else store, None
+        if (metric.skips_missing or was_stored) and (is_missing := metric.find_missing(points)).any():
+            rows = np.flatnonzero(~is_missing).astype(np.int32)
+            if store is not None:
+                store[is_missing] = np.nan
         try:
-            index = build_index(metric.embed(points, workers), metric, layout, workers)
+            parts = self._index_of(points, rows, workers) if (n if rows is None else len(rows)) else ()
         except engine.BadPoint:
             self._refuse(points, "X", schema.columns)
-        snapshot = engine.Snapshot(metric.compiled, self.n, ((index, None),))
-        super().__init__(snapshot, points.shape[1], sole_plan(self.n, metric.d, layout), {})
+        snapshot = engine.Snapshot(metric.compiled, n, parts, points.itemsize == 8, store)
+        super().__init__(snapshot, points.shape[1], sole_plan(n, metric.d, layout), {})
+
+    def _index_of(self, points: Array, rows: Array | None, workers: int | None) -> tuple[Part]:
+        if self.metric.keeps_coordinates:
+            index = build_index(points, self.metric, self.layout, workers, rows)
+        else:
+            working = self.metric.embed(points if rows is None else points[rows], workers)
+            index = build_index(working, self.metric, self.layout, workers, None, rows)
+        return (Part(index, None, None, len(index)),)
 
     @cached_property
     def _planner(self) -> Planner:
-        return Planner(self.snapshot, self.metric, self.layout, self.plans)
-
-    @cached_property
-    def _settled_scans(self) -> bool:
-        return self._planner.plan(self.job(engine.OWN_ROWS, "nearest", costs.TYPICAL_K), None)[0]
-
-    def settle(self) -> tuple[engine.Snapshot, bool]:
-        """For compiled callers, which cannot ask again: what to search, and whether to scan it."""
-        if self.sole_plan is not None:
-            return self.snapshot, False
-        scans = self._settled_scans
-        self.snapshot = self._planner.snapshot
-        return self.snapshot, scans
+        return Planner(self.metric, self.layout, self.plans)
 
     @property
-    def index(self) -> engine.OwnedIndex:
-        """A flat one may give way to a tree at any time."""
-        return self.snapshot.parts[0][0]
+    def n(self) -> int:
+        return self.snapshot.n
+
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(np.float64 if self.snapshot.is_double else np.float32)
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -73,37 +84,75 @@ class Table(Reader):
 
     @property
     def nbytes(self) -> int:
-        held = [*self.snapshot.parts[0], self._originals]
-        return sum(part.nbytes for part in held if part is not None)
+        snapshot = self.snapshot
+        held = [snapshot.store, snapshot.tail, *(array for part in snapshot.parts for array in part[:3])]
+        return sum(array.nbytes for array in held if array is not None)
+
+    @property
+    def present_count(self) -> int:
+        snapshot = self.snapshot
+        return sum(part.size for part in snapshot.parts) + snapshot.tail_count
+
+    def present(self) -> Array:
+        snapshot = self.snapshot
+        pieces = pieces_of(snapshot)
+        present = np.full(snapshot.n, is_full := sum(piece.size for piece in pieces) == snapshot.n)
+        for piece in [] if is_full else pieces:
+            present[rows_of(piece)] = True
+        return _read_only(present)
 
     def has_run(self, copies: int) -> bool:
-        """Whether its tree has a leaf of so many identical points."""
-        return bool(engine.leaves_of(self.index, copies))
+        """Whether a tree of it has a leaf of so many identical points."""
+        return any(engine.leaves_of(part.index, copies) for part in self.snapshot.parts)
 
-    def points(self, keep: bool = False) -> Array:
-        """The points in input order, read-only."""
-        if self._originals is not None:
-            return self._originals
-        points = np.empty((self.n, self.d), self.dtype)
-        index, step = self.index, VALUES_PER_COPY // self.d
-        for start in range(0, self.n, step):
-            points[index.rows[start : start + step]] = index.points[start : start + step]
-        points = _read_only(points)
-        if keep:
-            self._originals = points
-        return points
+    def points(self) -> Array:
+        """The points in input order, which no later change will alter."""
+        with self.lock:
+            snapshot = self.snapshot
+            return self.gather_points(snapshot) if snapshot.store is None else snapshot.store[: snapshot.n].copy()
+
+    def data(self) -> Array:
+        """The same, read-only and kept up to date from now on."""
+        with self.changing() as snapshot:
+            if (store := snapshot.store) is None:
+                self.commit(changed(snapshot, store=(store := self.gather_points(snapshot))))
+            if self._data[0] is not store or len(self._data[1]) != snapshot.n:
+                self._data = store, _read_only(store[: snapshot.n])
+            return self._data[1]
 
     def with_points(self, points: Array, workers: int | None = None) -> "Table":
         """A table of other points, with the same arguments."""
         return Table(points, self.metric, self.layout, self.schema, workers)
 
-    def tree(self) -> engine.OwnedIndex:
-        """The index, with a tree even where "auto" has seen no use for one."""
+    def whole(self, snapshot: engine.Snapshot) -> engine.Snapshot:
+        """The same rows in one index."""
+        if snapshot.is_whole():
+            return snapshot
+        merged = changed(snapshot, parts=self.merger(snapshot).merge(pieces_of(snapshot)), tail=None, tail_count=0)
+        self.offer(snapshot, merged)
+        return merged
+
+    def tree(self) -> engine.Snapshot:
+        """The same rows in one tree, even where "auto" has seen no use for one."""
         if self.layout.algorithm == "brute":
             raise ValueError("algorithm='brute' has no tree to describe")
-        self._planner.add_tree(None)
-        self.snapshot = self._planner.snapshot
-        return self.index
+        whole = self.whole(self.snapshot)
+        self.offer(whole, tree := with_tree(whole, self.metric, self.layout, None))
+        return tree
+
+    def settle(self) -> tuple[engine.Snapshot, bool]:
+        """For compiled callers, which cannot ask again: what to search, and whether to scan it."""
+        snapshot = self.snapshot
+        if self.sole_plan is not None or self._planner.always_walks or not snapshot.parts:
+            return snapshot, False
+        if snapshot.parts[0].codes is not None and not snapshot.parts[0].index.has_tree:
+            return snapshot, True
+        if snapshot.parts[0].index.has_tree and self._settled_to_walk:
+            return snapshot, False
+        job = self.job(engine.OWN_ROWS, "nearest", costs.TYPICAL_K)
+        scans = len(job) > 0 and self._planner.plan(job, None, self.offer)[0]
+        self._settled_to_walk = not scans
+        return job.snapshot, scans
 
     def run_planned(self, job: engine.Job, workers: int | None, progress: bool) -> None:
         with progress_bar(progress, len(job)) as advance:
@@ -114,9 +163,8 @@ class Table(Reader):
     ) -> None:
         """Tell `advance` of each range of queries that is done; none is longer than `longest`."""
         if len(job):
-            scans, seconds = self._planner.plan(job, workers)
-            self.snapshot = self._planner.snapshot
-            if seconds > costs.CHECKED_AHEAD_SECONDS and job.queries is not None:
+            scans, seconds = self._planner.plan(job, workers, self.offer)
+            if seconds > costs.CHECKED_AHEAD_SECONDS and job.queries is not None and not self.metric.skips_missing:
                 require_finite(job.queries, "Q")
             run_job(job, scans, Team(seconds, workers), advance, longest)
 
@@ -135,4 +183,4 @@ class Table(Reader):
         self, queries: Any, k: int, keeps_ties: bool, sink: Sink, workers: int | None, advance: Progress = None
     ) -> None:
         """The k nearest and, if asked, all that tie with the k-th."""
-        self.stream(self.job(queries, "nearest", min(k, self.n), keeps_ties=keeps_ties), sink, workers, advance)
+        self.stream(self.job(queries, "nearest", min(k, self.n + 1), keeps_ties=keeps_ties), sink, workers, advance)

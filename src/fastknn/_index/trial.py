@@ -7,6 +7,7 @@ from . import costs
 from .build import Layout, build_index
 from .codes import choose_patches
 from .metric import Metric
+from .parts import part_of
 
 
 def tree_pays(job: engine.Job, index: engine.OwnedIndex, metric: Metric, workers: int | None) -> bool:
@@ -17,7 +18,7 @@ def tree_pays(job: engine.Job, index: engine.OwnedIndex, metric: Metric, workers
     if len(choose_patches(sample, metric, costs.SMALLEST_SAMPLE_PATCH)) > 1:
         return True
     k = -(-job.k // step)
-    probe = job.on_sample(engine.Snapshot(metric.compiled, len(sample), ((sample, None),)), k)
+    probe = job.on_sample(engine.Snapshot(metric.compiled, len(sample), (part_of(sample),)), k)
 
     # The whole tree visits a smaller share of its rows than the sample's does, but not fewer.
     limit = costs.MOST_SAMPLE_VISITED * metric.d * len(sample)

@@ -52,6 +52,14 @@ def require_unmasked(values: Any, name: str) -> None:
         refuse(name, "has a masked entry", np.asarray(masked))
 
 
+def masks_as_nan(values: Any) -> Any:
+    if not _hides_entries(values):
+        return values
+    if not isinstance(values, np.ndarray):
+        return list(map(masks_as_nan, values))
+    return np.where(np.ma.getmaskarray(values), np.nan, as_reals(np.ma.filled(values, 0), "a masked array"))
+
+
 def _float_holds(value: Any) -> bool:
     return not isinstance(value, Integral) or (int(value).bit_length() <= 1023 and float(value) == int(value))
 

@@ -43,6 +43,23 @@ def as_hidden(exclude: Any, n: int) -> Array | None:
     return np.ascontiguousarray(hidden)
 
 
+def as_rows(rows: Any, n: int) -> Array:
+    """Row numbers, from one, from several, or from n booleans."""
+    given = as_array(in_memory(rows), "rows")
+    if given.dtype == np.bool_:
+        if given.shape != (n,):
+            raise ValueError(f"rows as a mask must be {n} booleans, one per row, not of shape {given.shape}")
+        return np.flatnonzero(given)
+    if given.ndim > 1:
+        raise ValueError(f"rows must be one number or a flat sequence, not of shape {given.shape}")
+    given = given.reshape(-1)
+    if given.size and given.dtype.kind not in "iu" and not all(type(row) is int for row in given.tolist()):
+        raise TypeError(f"rows must be integers or booleans, not {given.dtype}")
+    if given.size and not 0 <= given.min() <= given.max() < n:
+        raise IndexError(f"row {given[(given < 0) | (given >= n)][0]} is not among the tree's {n} rows")
+    return given.astype(np.intp)
+
+
 def as_integer(value: Any, name: str, least: float = 1) -> int:
     if type(value) is not int and (
         isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value)

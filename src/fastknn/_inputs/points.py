@@ -8,7 +8,7 @@ import numpy as np
 from .._kernels import engine
 from .._results import Array
 from . import containers
-from .arrays import as_reals
+from .arrays import as_reals, masks_as_nan
 
 
 class Schema(NamedTuple):
@@ -52,16 +52,16 @@ def require_same_unit(unit: str | None, tree_unit: str | None) -> None:
         raise ValueError(f"the queries have the unit {unit}, but the tree was built in {tree_unit}")
 
 
-def require_same_schema(Q: Any, tree_schema: Schema) -> Schema:
+def require_same_schema(Q: Any, tree_schema: Schema, name: str = "Q") -> Schema:
     """Returns Q's own."""
-    schema, columns = schema_of(Q, "Q"), tree_schema.columns
+    schema, columns = schema_of(Q, name), tree_schema.columns
     require_same_unit(schema.unit, tree_schema.unit)
     if columns is not None:
         labels = schema.columns
         if labels is None and set(_series_labels(Q) or ()) == set(columns):
             labels = _series_labels(Q)  # one row of a frame
         if labels is not None and not _go_by_position(labels, columns):
-            raise ValueError(f"Q has the columns {labels}, but the tree was built on {columns}, in that order")
+            raise ValueError(f"{name} has the columns {labels}, but the tree was built on {columns}, in that order")
     return schema
 
 
@@ -82,8 +82,8 @@ def in_column_order(values: Any, columns: list[str] | None, name: str) -> Any:
 
 
 def require_table_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 2 or 0 in shape:
-        raise ValueError(f"X must have shape (n, d) with at least one row and one column, not {shape}")
+    if len(shape) != 2 or shape[1] == 0:
+        raise ValueError(f"X must have shape (n, d) with at least one column, not {shape}")
 
 
 def _require_size(shape: tuple[int, ...]) -> None:
@@ -93,13 +93,13 @@ def _require_size(shape: tuple[int, ...]) -> None:
         )
 
 
-def as_points(X: Any) -> tuple[Array, Schema]:
+def as_points(X: Any, missing: Any = "raise") -> tuple[Array, Schema]:
     """The (n, d) points of a tree, not yet checked for NaN."""
     if engine.is_table(X):
         return X, NO_SCHEMA
     X = containers.in_memory(X)
     _require_size(getattr(X, "shape", ()))  # before a copy that might not fit
-    points, schema = as_reals(X, "X"), schema_of(X, "X")
+    points, schema = as_reals(masks_as_nan(X) if missing == "skip" else X, "X"), schema_of(X, "X")
     require_table_shape(points.shape)
     _require_size(points.shape)
     is_one_column_of_vectors = schema.columns is not None and len(schema.columns) != points.shape[1]
@@ -118,6 +118,16 @@ def as_numbers(X: Any) -> tuple[Array, Schema]:
 def require_width(shape: tuple[int, ...], d: int) -> None:
     if shape[-1:] != (d,):
         raise ValueError(f"Q must have shape (..., {d}), like the tree's {d} columns, not {shape}")
+
+
+def as_new_points(X: Any, tree_schema: Schema, d: int, skips_missing: bool) -> tuple[Array, Schema]:
+    """One point or a table of them, for a tree that exists."""
+    X = containers.in_memory(X)
+    schema = require_same_schema(X, tree_schema, "X")
+    points = as_reals(masks_as_nan(X) if skips_missing else X, "X")
+    if points.ndim > 2 or points.shape[-1:] != (d,):
+        raise ValueError(f"X must be one point or have shape (m, {d}), like the tree's columns, not {points.shape}")
+    return points, schema
 
 
 def as_queries(Q: Any, d: int) -> tuple[Array, tuple[int, ...]]:

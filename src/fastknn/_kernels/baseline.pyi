@@ -14,6 +14,7 @@ CODE_STEPS: int
 LEAF_SIZE: int
 MAX_COLUMNS: int
 MAX_ROWS: int
+MOST_PARTS: int
 OWN_ROWS: object
 RULES: dict[str, int]
 SPLIT: np.dtype[np.void]
@@ -37,6 +38,7 @@ class OwnedMetric:
         weights: _Floats | None = None,
         periods: _Floats | None = None,
         sphere: Any = None,
+        skips_missing: bool = False,
     ) -> None: ...
     def embed(self, points: _Array, working: _Floats, cancel: CancelFlag, start: int, stop: int) -> None: ...
 
@@ -46,6 +48,7 @@ class OwnedIndex:
     points: _Array
     rows: _Array
     def __len__(self) -> int: ...
+    def copy_out(self, spots: _Array, target: _Array) -> None: ...
 
 class Recipe:
     rule: str | None
@@ -69,10 +72,22 @@ class OwnedCodes:
 class Snapshot:
     metric: OwnedMetric
     n: int
-    parts: tuple[tuple[OwnedIndex, OwnedCodes | None], ...]
+    parts: tuple[Any, ...]
+    is_double: bool
+    store: _Array | None
+    tail: OwnedIndex | None
+    tail_count: int
     def __init__(
-        self, metric: OwnedMetric, n: int, parts: tuple[tuple[OwnedIndex, OwnedCodes | None], ...]
+        self,
+        metric: OwnedMetric,
+        n: int,
+        parts: tuple[Any, ...],
+        is_double: bool = True,
+        store: _Array | None = None,
+        tail: OwnedIndex | None = None,
+        tail_count: int = 0,
     ) -> None: ...
+    def is_whole(self) -> bool: ...
 
 class Job:
     snapshot: Snapshot
@@ -102,10 +117,15 @@ class Plan:
     budget: int
     def __init__(self, scans: bool, most_neighbours: int, budget: int, uses: int = ...) -> None: ...
 
-class Searchable:
+class Versions:
+    is_changing: bool
+    snapshot: Snapshot
+    def offer(self, old: Snapshot, new: Snapshot) -> None: ...
+    def commit(self, new: Snapshot, writes: Any = ()) -> None: ...
+
+class Searchable(Versions):
     d: int
     plans: dict[int, Plan]
-    snapshot: Snapshot
     sole_plan: Plan | None
     def __init__(self, snapshot: Snapshot, d: int, sole_plan: Plan | None, plans: dict[int, Plan]) -> None: ...
     def job(
@@ -116,6 +136,7 @@ class Searchable:
         self, Q: Any, k: Any, max_distance: Any, exclude: Any, workers: Any, progress: bool
     ) -> tuple[_Floats, _Indices]: ...
     def within(self, Q: Any, r: Any, exclude: Any, collector: str, workers: Any, progress: bool) -> Neighborhoods: ...
+    def add_quickly(self, X: Any) -> int | _Indices | None: ...
     def count(self, Q: Any, r: Any, exclude: Any, workers: Any, progress: bool) -> _Indices: ...
 
 class Queryable:
@@ -140,6 +161,7 @@ class Queryable:
         workers: int | None = None,
         progress: bool = False,
     ) -> Neighborhoods: ...
+    def add(self, X: ArrayLike) -> Any: ...
     def count_radius(
         self,
         Q: ArrayLike,
@@ -169,3 +191,4 @@ def build_index(
     rows: _Array | None = None,
     team: Any = None,
 ) -> OwnedIndex: ...
+def new_tail(metric: OwnedMetric, room: int, by_row: bool) -> OwnedIndex: ...

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._index import OWN_ROWS, table_of
+from .._index import OWN_ROWS, Table, table_of
 from .._inputs.labels import as_label_columns, as_labels, as_targets, encode, finite_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels.vote import Rule
@@ -48,6 +48,27 @@ def means(rule: Rule, block: Block, targets: Array) -> Floats:
     return found.reshape(len(block.queries), *targets.shape[1:])
 
 
+def of_present_rows(y: Any, table: Table) -> Any:
+    """y, masked where a row is missing, so that nothing there is read."""
+    if table.present_count == table.n:
+        return y
+    values = as_label_columns(y, table.n)
+    return np.ma.masked_array(values, np.broadcast_to(~table.present(), values.T.shape).T)
+
+
+def among_voted(decide: Callable[[Block], Array], block: Block, default: float | None) -> Array:
+    """A missing query has no voters, and gets the default if there is one."""
+    has_voters = block.offsets[1:] > block.offsets[:-1]
+    if has_voters.all():
+        return decide(block)
+    if default is None:
+        raise ValueError(f"query {block.queries[~has_voters].min()} is missing, so no row votes on it")
+    found = decide(block._replace(queries=block.queries[has_voters], offsets=np.unique(block.offsets)))
+    results = np.full((len(has_voters), *found.shape[1:]), default)
+    results[has_voters] = found
+    return results
+
+
 def _distinct_rows(queries: Array) -> tuple[Array, Array]:
     """A row number for each distinct row, and each row's place among those."""
     keys = np.ascontiguousarray(queries).view(f"V{queries.itemsize * queries.shape[1]}")[:, 0]
@@ -60,14 +81,19 @@ class Prediction:
     def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
         """Q may be OWN_ROWS, to predict each of the tree's rows from the others."""
         self.table, self.k, self.workers = table_of(tree), as_integer(k, "k"), as_workers(workers)
-        self.rule = make_rule([self.k], tree.n - (Q is OWN_ROWS), weights, ties)
+        self.rule = make_rule([self.k], self.table.present_count - (Q is OWN_ROWS), weights, ties)
         self.queries: Array | None
         self.shape: tuple[int, ...]
         self.queries, self.shape = (None, (tree.n,)) if Q is OWN_ROWS else self.table.read_queries(Q)
         self.count = math.prod(self.shape)
 
     def run(
-        self, decide: Callable[[Block], Array], item_shape: tuple[int, ...], dtype: DTypeLike, progress: bool
+        self,
+        decide: Callable[[Block], Array],
+        item_shape: tuple[int, ...],
+        dtype: DTypeLike,
+        progress: bool,
+        default: float | None = np.nan,
     ) -> Any:
         queries, count = self.queries, self.count
         require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
@@ -75,13 +101,13 @@ class Prediction:
         # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
         if queries is not None and self.rule.shares and count > 1 and self.table.has_run(MANY_COPIES):
             sample = queries[:: count // REPEAT_SAMPLE + 1]
-            if len(_distinct_rows(sample)[0]) < 0.9 * len(sample):
+            if len(_distinct_rows(sample)[0]) < 0.9 * len(sample) and not self.table.metric.skips_missing:
                 distinct, places = _distinct_rows(queries)
                 queries, count = queries[distinct], len(distinct)
         results = np.empty((count, *item_shape), dtype)
 
         def sink(block: Block) -> None:
-            results[block.queries] = decide(block)
+            results[block.queries] = among_voted(decide, block, default)
 
         with progress_bar(progress, count) as advance:
             self.table.stream_nearest(
@@ -119,7 +145,7 @@ def classify(
     array(['low', 'high'], dtype='<U4')
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    labels = as_label_columns(y, tree.n)
+    labels = as_label_columns(of_present_rows(y, prediction.table), tree.n)
     columns = labels.reshape(tree.n, -1).T
     encoded = list(map(encode, columns)) if 4 * prediction.count * prediction.k > tree.n else None
 
@@ -130,7 +156,7 @@ def classify(
             found = winners(prediction.rule, block, map(encode, columns[:, block.rows]))
         return found.reshape(len(found), *labels.shape[1:])
 
-    return prediction.run(decide, labels.shape[1:], labels.dtype, progress)
+    return prediction.run(decide, labels.shape[1:], labels.dtype, progress, None)
 
 
 def classify_proba(
@@ -150,7 +176,7 @@ def classify_proba(
     (array(['a', 'b'], dtype='<U1'), array([0.4, 0.6]))
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    classes, codes = encode(as_labels(y, tree.n))
+    classes, codes = encode(as_labels(of_present_rows(y, prediction.table), tree.n))
 
     def decide(block: Block) -> Array:
         voters = codes.take(block.rows)
@@ -177,7 +203,7 @@ def regress(
     array([15.])
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    targets = as_targets(y, tree.n)
+    targets = as_targets(of_present_rows(y, prediction.table), tree.n)
     return prediction.run(
         lambda block: means(prediction.rule, block, targets[block.rows]), targets.shape[1:], np.float64, progress
     )

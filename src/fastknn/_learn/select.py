@@ -18,7 +18,7 @@ from .._kernels import vote
 from .._results import Array, Block, Floats, Selection
 from .._runtime.progress import Progress, progress_bar
 from .._tree import KDTree
-from .predict import make_rule, require_voters
+from .predict import make_rule, of_present_rows, require_voters
 
 DEFAULT_LARGEST_K = 30
 SCORINGS = ("accuracy", "balanced_accuracy", "neg_mean_squared_error")
@@ -188,13 +188,25 @@ def select_k(
     (1, array([1., 1., 0.]))
     """
     table, workers = table_of(tree), as_workers(workers)
+    is_regression = one_of(scoring, "scoring", SCORINGS) == "neg_mean_squared_error"
+    if table.present_count < table.n:
+        present = np.flatnonzero(table.present())
+        y = (as_targets if is_regression else as_labels)(of_present_rows(y, table), table.n)[present]
+        if is_regression:
+            finite_targets(y, present)
+        else:
+            require_known(encode(y)[1], present)
+        folds = as_labels(folds, table.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
+        table = table.with_points(table.points()[present], workers)
+    if not table.n:
+        raise ValueError("the tree has no rows to score")
     scorer: _Scorer
-    if one_of(scoring, "scoring", SCORINGS) == "neg_mean_squared_error":
-        scorer = _SquaredError(y, tree.n)
+    if is_regression:
+        scorer = _SquaredError(y, table.n)
     else:
-        scorer = _Accuracy(y, tree.n, balanced=scoring == "balanced_accuracy")
-    fold_numbers = None if folds is None else _fold_of_each_row(folds, tree.n, scorer.strata)
-    voters = tree.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
+        scorer = _Accuracy(y, table.n, balanced=scoring == "balanced_accuracy")
+    fold_numbers = None if folds is None else _fold_of_each_row(folds, table.n, scorer.strata)
+    voters = table.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
     if ks is None:
         ks = range(1, max(1, min(DEFAULT_LARGEST_K, voters)) + 1)
     if isinstance(ks, range) and ks:
@@ -208,7 +220,7 @@ def select_k(
     rule = make_rule(ascending, voters, weights, ties)
 
     sink = partial(scorer.add, rule)
-    with progress_bar(progress, tree.n) as advance:
+    with progress_bar(progress, table.n) as advance:
         if fold_numbers is None:
             table.stream_nearest(OWN_ROWS, ascending[-1], rule.shares, sink, workers, advance)
         else:

@@ -3,10 +3,10 @@
 
 cimport cython
 from libc.float cimport DBL_MAX, DBL_MIN
-from libc.math cimport INFINITY, M_PI, asin, atan2, cos, fabs, floor, fmod, frexp, hypot, ldexp, nextafter
+from libc.math cimport INFINITY, M_PI, NAN, asin, atan2, cos, fabs, floor, fmod, frexp, hypot, ldexp, nextafter
 from libc.math cimport nextafterf, pow, remainder, sin, sqrt, sqrtf
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
-from libc.stdlib cimport free, realloc
+from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memcpy, memmove, memset
 
 include "base/simd.pxi"
@@ -73,6 +73,7 @@ include "python/codes.pxi"
 include "python/snapshot.pxi"
 include "python/blocks.pxi"
 include "python/job.pxi"
+include "python/versions.pxi"
 include "python/searchable.pxi"
 include "python/tree.pxi"
 include "python/capi.pxi"

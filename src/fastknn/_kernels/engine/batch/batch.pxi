@@ -90,7 +90,9 @@ cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept no
     else:
         is_finite = query_read(&search.query, &batch.queries, query, batch.queries.d)
     if not is_finite:
-        fail(search.meter, BAD_POINT)
+        search.query.max_distance = -1
+        if not batch.metric.skips_missing:
+            fail(search.meter, BAD_POINT)
 
 
 cdef inline void deliver(Search* search, Sink* sink) noexcept nogil:

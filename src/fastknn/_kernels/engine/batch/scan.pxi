@@ -174,7 +174,7 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
         panel.count = min(widest, max(4, panel.done) if thresholds_fall else widest, last - panel.first)
         for i in range(panel.count):
             panel.starts[i] = patch.start + block * LANES
-            panel.live[i] = first_lanes(stop - panel.starts[i])
+            panel.live[i] = first_lanes(stop - panel.starts[i]) & present_from(group.members[0].index, panel.starts[i])
             block = block + stride if block + stride < blocks else block + stride - blocks
         vi_store(panel.live + panel.count, vi_splat(0))
         if patch.has_codes:

@@ -17,7 +17,7 @@ cdef inline bint can_borrow(const Matrix* points, intp stop) noexcept nogil:
 cdef inline bint keys_show_faults(const Batch* batch) noexcept nogil:
     """A sum carries NaN and inf into the key of any row that has them, and of the row that over-reads them."""
     cdef bint is_summed = batch.metric.norm == EUCLIDEAN or batch.metric.norm == MANHATTAN
-    return is_summed and batch.metric.periods == NULL and batch.goal.hidden == NULL
+    return is_summed and batch.metric.periods == NULL and batch.goal.hidden == NULL and not batch.metric.skips_missing
 
 
 cdef inline void require_storable(double largest, bint is_double, Meter* meter) noexcept nogil:

@@ -87,7 +87,9 @@ cdef inline intp search_one(
     if q == NULL or k < 1 or not bound >= 0:
         return FASTKNN_BAD_ARGUMENT
     batch.goal.collector, batch.goal.k, batch.queries.data, batch.bounds = collector, k, <char*>q, &bound
-    batch.scans = searcher.nearest_scans and (k < ANY_NUMBER or batch.segments.index.tree.nodes == NULL)
+    batch.scans = searcher.nearest_scans and batch.segment_count and (
+        k < ANY_NUMBER or batch.segments.index.tree.nodes == NULL
+    )
     searcher.workspace.meter = new_meter()
     cdef Status status = run_batch(batch, 0, 1, sink, &searcher.workspace)
     return 0 if status == OK else FASTKNN_NO_MEMORY if status == NO_MEMORY else FASTKNN_BAD_ARGUMENT

@@ -15,6 +15,7 @@ cdef class OwnedIndex:
     cdef Index index
     cdef OwnedMetric metric
     cdef list owners
+    cdef object __weakref__
 
     def __cinit__(self, intp n, OwnedMetric metric not None, bint is_double, bint by_row):
         self.metric, self.owners = metric, []
@@ -97,6 +98,18 @@ cdef class OwnedIndex:
         cdef Meter meter = begin_call(cancel)
         fit_leaves(&self.index, start, stop, &meter)
         end_call(&meter)
+
+    def copy_out(self, cnp.ndarray spots not None, cnp.ndarray target not None):
+        """Write the points at some int32 spots, which ascend, to an array of their type."""
+        cdef Matrix source = self.index.space.points, part = matrix_of(target)
+        cdef const int32_t* chosen = <int32_t*>data_of(spots)
+        if part.is_double != source.is_double or part.n != len(spots) or part.d != source.d:
+            raise ValueError("the target does not fit the points")
+        with nogil:
+            if part.is_double:
+                copy_chosen(&source, chosen, &part, <double*>part.data)
+            else:
+                copy_chosen(&source, chosen, &part, <float*>part.data)
 
     def __len__(self):
         return self.index.space.points.n

@@ -66,7 +66,7 @@ cdef class Job:
     def shape(self):
         if self.leading_shape is not None:
             return self.leading_shape
-        return (len(self),) if self.queries is None else self.queries.shape[:self.queries.ndim - 1]
+        return (self.snapshot.n,) if self.queries is None else self.queries.shape[:self.queries.ndim - 1]
 
     @property
     def kind(self):
@@ -78,7 +78,7 @@ cdef class Job:
         self.snapshot = snapshot
         batch.metric, batch.segments = &snapshot.metric.metric, snapshot.segments
         batch.segment_count = snapshot.segment_count
-        if self.queries is None:
+        if self.queries is None and snapshot.segment_count:
             batch.queries, batch.own_rows = batch.segments.index.space.points, batch.segments.index.space.rows
 
     def use_visible(self, Snapshot snapshot not None):
@@ -88,7 +88,7 @@ cdef class Job:
 
     cdef cnp.ndarray new_output(self, intp width, int type_number):
         """An array with a row of this width for each query or, if it is 0, one value."""
-        cdef cnp.npy_intp[2] shape = [self.batch.queries.n, width]
+        cdef cnp.npy_intp[2] shape = [self.snapshot.n if self.queries is None else self.batch.queries.n, width]
         cdef bint is_one_point = self.queries is not None and cnp.PyArray_NDIM(<cnp.ndarray>self.queries) == 1
         if self.leading_shape is not None:
             return np.empty(self.leading_shape + (width,) * (width > 0), cnp.PyArray_DescrFromType(type_number))
@@ -97,13 +97,16 @@ cdef class Job:
     cdef tuple write_neighbours(self, intp width):
         distances, rows = self.new_output(width, cnp.NPY_DOUBLE), self.new_output(width, cnp.NPY_INTP)
         self.sink = dense_sink(<double*>data_of(distances), <intp*>data_of(rows), width, self.snapshot.n)
+        if self.queries is None and self.batch.queries.n < self.snapshot.n:  # a missing row finds nothing
+            distances.fill(INFINITY)
+            rows.fill(self.snapshot.n)
         self.outputs = distances, rows
         return <tuple>self.outputs
 
     cpdef cnp.ndarray write_counts(self):
         """The array that running the job will fill, with zeros until then."""
         self.outputs = self.new_output(0, cnp.NPY_INTP)
-        memset(data_of(self.outputs), 0, self.batch.queries.n * sizeof(intp))
+        memset(data_of(self.outputs), 0, cnp.PyArray_NBYTES(self.outputs))
         self.sink = count_sink(<intp*>data_of(self.outputs))
         return <cnp.ndarray>self.outputs
 

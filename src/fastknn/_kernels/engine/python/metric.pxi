@@ -13,13 +13,17 @@ cdef class OwnedMetric:
     cdef Metric metric
     cdef list owners
 
-    def __cinit__(self, intp d, double p, str report, columns=None, weights=None, periods=None, sphere=None):
+    def __cinit__(
+        self, intp d, double p, str report, columns=None, weights=None, periods=None, sphere=None,
+        bint skips_missing=False
+    ):
         cdef Metric* metric = &self.metric
         cdef const double* given = <double*>data_of(weights)
         cdef intp size = padded(d), j
         self.owners = [columns]
         metric.d, metric.p, metric.norm, metric.report = d, p, NORMS.get(p, MINKOWSKI), REPORTS[report]
         metric.columns, metric.is_bare = <intp*>data_of(columns), weights is None and periods is None
+        metric.skips_missing = skips_missing
         metric.weights = <double*>memset(allocate(self.owners, 3 * size * sizeof(double)), 0, 3 * size * sizeof(double))
         metric.roots = metric.weights + size
         for j in range(d):

@@ -5,7 +5,7 @@
 #
 # Uses: search/search, search/collectors/nearest, search/collectors/within, search/collectors/by_distance,
 #       search/collectors/by_row, search/collectors/count, batch/batch, batch/walks, python/arrays, python/calling,
-#       python/snapshot, python/job
+#       python/snapshot, python/job, python/versions
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 
@@ -52,7 +52,7 @@ def is_table(points):
     if type(points) is not cnp.ndarray or cnp.PyArray_NDIM(<cnp.ndarray>points) != 2:
         return False
     cdef intp n = cnp.PyArray_DIM(<cnp.ndarray>points, 0), d = cnp.PyArray_DIM(<cnp.ndarray>points, 1)
-    return 0 < n <= INT32_MAX and 0 < d <= MOST_AXES and is_ready(points, d)
+    return n <= INT32_MAX and 0 < d <= MOST_AXES and is_ready(points, d)
 
 
 cdef inline bint is_mask(object values, intp n) noexcept:
@@ -111,30 +111,19 @@ cdef class Plan:
         return self.uses >= 0 and batch.queries.n * k <= self.most_neighbours
 
 
-cdef class Searchable:
+cdef class Searchable(Versions):
     """A table of d columns. `plans` maps a `Job.kind` to its Plan; `sole_plan`, unless None, serves every kind.
 
     A subclass supplies `read_queries`, `read_k`, `read_bounds`, `read_hidden`, `read_workers`, `require_room`,
-    `refuse_queries`, `run_planned`, `gather_within`, `result_type` and `settle`.
+    `refuse_queries`, `run_planned`, `gather_within`, `result_type`, `settle`, `whole` and `add_slowly`.
     """
 
-    cdef Snapshot current
     cdef readonly intp d
     cdef readonly dict plans
-    cdef readonly Plan sole_plan
+    cdef public Plan sole_plan
 
     def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan, dict plans not None):
         self.current, self.d, self.plans, self.sole_plan = snapshot, d, plans, sole_plan
-
-    @property
-    def snapshot(self):
-        with cython.critical_section(self):
-            return self.current
-
-    @snapshot.setter
-    def snapshot(self, Snapshot snapshot not None):
-        with cython.critical_section(self):
-            self.current = snapshot
 
     cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude):
         """k is 0 unless the collector is NEAREST."""
@@ -145,10 +134,12 @@ cdef class Searchable:
             if not is_ready(job.queries, self.d):
                 job.queries, job.leading_shape = self.read_queries(Q)
             batch.queries = matrix_of(job.queries)
+        cdef Snapshot snapshot
         with cython.critical_section(self):
-            job.use(self.current)
+            snapshot = self.current
+        job.use(self.whole(snapshot) if Q is EVERY_ROW and not snapshot.is_whole() else snapshot)
         cdef intp n = job.snapshot.n
-        batch.goal.collector, batch.goal.k = collector, min(k + (Q is EVERY_ROW), n) if k else <intp>ANY_NUMBER
+        batch.goal.collector, batch.goal.k = collector, min(k + (Q is EVERY_ROW), max(n, 1)) if k else <intp>ANY_NUMBER
         job.one_bound = bounds if isinstance(bounds, float) or small_integer(bounds) else -1
         batch.bounds = &job.one_bound
         if not job.one_bound >= 0:
@@ -191,8 +182,9 @@ cdef class Searchable:
             k = self.read_k(k)
             width = min(k, INT32_MAX)
         cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude)
-        if max(job.batch.queries.n, 1) * width > ALWAYS_FITS:
-            self.require_room(len(job) * int(k))
+        cdef intp count = job.snapshot.n if Q is EVERY_ROW else job.batch.queries.n
+        if max(count, 1) * width > ALWAYS_FITS:
+            self.require_room(count * int(k))
             width = k
         found = job.write_neighbours(width)
         self.run(job, workers, progress)
@@ -222,3 +214,16 @@ cdef class Searchable:
         counts = job.write_counts()
         self.run(job, workers, progress)
         return counts[()]
+
+    cpdef add_quickly(self, X):
+        """The rows that a few points got, or None."""
+        points = X if is_ready(X, self.d) else few_as_floats(X)
+        cdef intp first = self.append(points) if is_ready(points, self.d) else -1, i
+        if first < 0:
+            return None
+        if cnp.PyArray_NDIM(<cnp.ndarray>points) == 1:
+            return first
+        rows = new_vector(cnp.PyArray_DIM(<cnp.ndarray>points, 0), cnp.NPY_INTP)
+        for i in range(cnp.PyArray_DIM(rows, 0)):
+            (<intp*>data_of(rows))[i] = first + i
+        return rows

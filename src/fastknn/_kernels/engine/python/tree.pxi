@@ -42,6 +42,16 @@ cdef class Queryable:
         """
         return table_of(self).count(Q, r, exclude, workers, progress)
 
+    def add(self, X):
+        """Append rows, and return their numbers: an array, or an int for one point of shape (d,).
+
+        >>> KDTree([[0], [1]]).add([[5], [6]])
+        array([2, 3])
+        """
+        cdef Searchable table = table_of(self)
+        rows = table.add_quickly(X)
+        return table.add_slowly(X) if rows is None else rows
+
 
 cpdef Searchable table_of(tree):
     """The table behind a tree."""

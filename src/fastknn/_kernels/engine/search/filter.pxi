@@ -96,6 +96,7 @@ cdef inline void filter_spots(
     cdef vi keys[LEAF_VECTORS]
     cdef unsigned lanes
     cdef int v
+    mask &= present_from(search.index, start)
     if not is_unrolled(kind) and space.by_row:
         for v in range(vectors):
             count += list_spots(search, start + v * LANES, mask >> v * LANES & ALL_LANES, spots + count)

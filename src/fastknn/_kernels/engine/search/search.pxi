@@ -103,6 +103,10 @@ cdef inline void search_begin(Search* search, double guess) noexcept nogil:
     heap_clear(&search.result.heap)
 
 
+cdef inline bint skips_no_row(const Search* search) noexcept nogil:
+    return search.goal.hidden == NULL and search.index.removed == NULL
+
+
 cdef inline void lower_to_bound(Search* search) noexcept nogil:
     cdef Thresholds* thresholds = &search.thresholds
     if search.result.bound < INFINITY:
@@ -139,6 +143,8 @@ cdef inline double gap_to_index(const Index* index, const double* point) noexcep
 cdef inline bint is_out_of_reach(const Index* index, double gap, double bound) noexcept nogil:
     cdef const Bounds* bounds = &index.space.bounds
     cdef Margin margin = Margin(bounds.slack, 0)
+    if bound < 0:  # the query is missing
+        return True
     return bound < INFINITY and gap > 0 and is_beyond(
         bounds.squares, gap, threshold_for_distance(bounds, &margin, bound)
     )

@@ -20,12 +20,14 @@ cdef void record_spots(Search* search, intp start, intp count) noexcept nogil:
 cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept nogil:
     """Of the copies of one point, only the first k can win."""
     cdef intp missing = search.goal.k
+    cdef bint is_hidden
     if search.goal.keeps_ties:
         return stop
-    if search.goal.hidden == NULL:
+    if skips_no_row(search):
         return min(stop, start + missing)
     while missing and start < stop:
-        missing -= not search.goal.hidden[search.index.space.rows[start]]
+        is_hidden = search.goal.hidden != NULL and search.goal.hidden[search.index.space.rows[start]]
+        missing -= present_from(search.index, start) & (not is_hidden)
         start += 1
     return start
 
@@ -57,7 +59,7 @@ cdef void visit_copies(Search* search, form* kind, const coord* points, intp sta
     else:
         visit_spots(search, kind, points, start, stop)
     cdef const Candidates* buffer = &search.candidates
-    if buffer.count and stop - start >= search.goal.k and search.goal.hidden == NULL:
+    if buffer.count and stop - start >= search.goal.k and skips_no_row(search):
         if start <= buffer.spots[buffer.count - 1] < stop:  # they have passed, and so are k points with one key
             search.thresholds.passing = min(
                 search.thresholds.passing, threshold_past(search, buffer.keys[buffer.count - 1])

@@ -72,9 +72,15 @@ cdef bint embed(const Metric* metric, const Matrix* points, intp row, double* wo
 
 
 cdef void embed_all(const Metric* metric, const Matrix* points, double* working, Meter* meter) noexcept nogil:
+    """A missing point starts with NaN."""
+    cdef Matrix point = points[0]
     cdef intp row
+    point.n = 1
     for row in range(points.n):
         if not embed(metric, points, row, working + row * metric.d):
-            fail(meter, BAD_POINT)
+            working[row * metric.d] = NAN
+            point.data = address(points, row, 0)
+            if not metric.skips_missing or (metric.report == ANGLE and matrix_peak(point) < INFINITY):
+                fail(meter, BAD_POINT)
         if not charge(meter, 16 * points.d + 256):
             return

@@ -30,6 +30,7 @@ cdef struct Metric:
     double* periods  # inf on an open axis; NULL if all are open
     bint is_bare  # neither weighted nor periodic
     bint needs_double  # points, for its weights
+    bint skips_missing  # a point that is not finite, or has no direction, is then no error
     Sphere sphere  # for ANGLE
 
 

@@ -89,6 +89,21 @@ cdef void gather_columns(const Matrix* source, const int32_t* rows, const Matrix
             target[j * part.column_step + i] = values[j * source.column_step]
 
 
+cdef void copy_chosen(const Matrix* source, const int32_t* spots, const Matrix* part, coord* target) noexcept nogil:
+    cdef const coord* values
+    cdef intp i, j
+    if source.column_step == 1:
+        for i in range(part.n):
+            values = <coord*>address(source, spots[i], 0)
+            for j in range(part.d):
+                target[i * part.row_step + j * part.column_step] = values[j]
+        return
+    for j in range(part.d):
+        values = <coord*>address(source, 0, j)
+        for i in range(part.n):
+            target[i * part.row_step + j * part.column_step] = values[spots[i] * source.row_step]
+
+
 cdef double fill_spots(
     Space* space, const Matrix* source, bint in_order, intp start, intp stop, Meter* meter
 ) noexcept nogil:

@@ -6,6 +6,19 @@ cdef inline intp box_bytes(const Space* space) noexcept nogil:
     return 2 * LANES * space.points.d * (4 << space.points.is_double)
 
 
+cdef int compare_rows(const void* a, const void* b) noexcept nogil:
+    return (<const int32_t*>a)[0] - (<const int32_t*>b)[0]
+
+
+cdef void order_copies(int32_t* rows, intp count) noexcept nogil:
+    """They are out of order only if they were gathered from several indexes."""
+    cdef intp i
+    for i in range(1, count):
+        if rows[i] < rows[i - 1]:
+            qsort(rows, count, sizeof(int32_t), compare_rows)
+            return
+
+
 cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box) noexcept nogil:
     cdef intp start = node.starts[lane], stop = node.starts[lane + 1], d = space.points.d, first = 0, width, j
     cdef bint is_point = stop - start >= FEWEST_COPIES
@@ -23,6 +36,8 @@ cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box)
             box += 2 * LANES
         first += width
     node.children[lane] = COPIES if is_point else NO_NODE
+    if is_point:
+        order_copies(space.rows + start, stop - start)
 
 
 cdef inline int32_t least_of(const int32_t* values, intp count) noexcept nogil:

@@ -44,6 +44,7 @@ cdef struct Index:
     Tree tree
     double* lows  # the box of all points; without a tree, all of space
     double* highs
+    const uint8_t* removed  # a bit for each spot, padded by 16 bytes; or NULL
     intp unrolled_axes  # chooses the filter
 
 
@@ -60,12 +61,22 @@ cdef void place_index(
     cdef Space* space = &index.space
     cdef intp size = padded(metric.d)
     memset(&index.tree, 0, sizeof(Tree))
+    index.removed = NULL
     space.metric, space.scales = metric, <double*>memory
     index.lows, index.highs = space.scales + size, space.scales + 2 * size
     space.scales32 = <float*>(space.scales + 3 * size)
     space.points = Matrix(<char*>(space.scales32 + size), is_double, n, metric.d, 0, 0)
     space.rows = <int32_t*>(memory + index_bytes(n, metric.d, is_double)) - (n + OVERREAD)
     lay_out(space, by_row)
+
+
+cdef inline uint64_t present_from(const Index* index, intp start) noexcept nogil:
+    """A bit for each of 64 spots that has not been removed."""
+    cdef uint64_t words[2]
+    if index.removed == NULL:
+        return ~0ULL
+    memcpy(words, index.removed + (start >> 3), sizeof(words))
+    return ~(words[0] >> (start & 7) | words[1] << 1 << (63 - (start & 7)))
 
 
 cdef inline intp node_of(intp slot) noexcept nogil:

@@ -9,11 +9,25 @@ cdef void count_start(Search* search) noexcept nogil:
     )
 
 
+cdef intp removed_between(const Index* index, intp start, intp stop) noexcept nogil:
+    cdef intp count = 0
+    while start < stop:
+        count += lane_count(~present_from(index, start) & first_lanes(stop - start))
+        start += LANES
+    return count
+
+
 cdef unsigned count_take_whole(Search* search, const Node* node, unsigned lanes) noexcept nogil:
     if search.goal.hidden != NULL:
         return 0
     cdef vi sizes = vi_sub(vi_load(node.starts + 1), vi_load(node.starts))
     search.result.count += vi_total(vi_select(lanes, sizes, vi_splat(0)))
+    cdef unsigned rest = lanes if search.index.removed != NULL else 0
+    while rest:
+        search.result.count -= removed_between(
+            search.index, node.starts[first_lane(rest)], node.starts[first_lane(rest) + 1]
+        )
+        rest &= rest - 1
     return lanes
 
 

@@ -244,6 +244,49 @@ def test_searches_on_other_threads_see_whole_states():
     assert tree.present.all()
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda tree, y, Q: fastknn.classify(tree, y, Q, 3),
+        lambda tree, y, Q: fastknn.classify_proba(tree, y, Q, 3)[1],
+        lambda tree, y, Q: fastknn.regress(tree, y, Q, 3),
+        lambda tree, y, Q: fastknn.select_k(tree, y, [1, 3]).scores,
+        lambda tree, y, Q: fastknn.select_k(tree, y, [1, 3], folds=3).scores,
+        lambda tree, y, Q: fastknn.select_k(tree, y, [1, 3], folds=25).scores,
+    ],
+)
+def test_a_prediction_answers_for_the_state_that_it_began_with(call, rng):
+    X, labels = rng.random((50, 2)), np.arange(50) % 2
+    tree = fastknn.build(X)
+
+    class ChangesTheTreeWhenRead:
+        def __array__(self, dtype=None, copy=None):
+            tree.remove(range(25))
+            tree.add([0.5, 0.5])
+            return labels
+
+    assert_array_equal(call(tree, ChangesTheTreeWhenRead(), X), call(fastknn.build(X), labels, X))
+    assert not tree.present[:25].any()
+
+
+def test_rows_and_points_in_plain_containers():
+    tree = fastknn.build([[0, 0], [1, 1], [2, 2], [3, 3]])
+    assert tree.add([]).tolist() == []
+    tree.replace([], [])
+    tree.remove({1, 2})
+    with pytest.raises(TypeError, match="mix"):
+        tree.remove([True, 3])
+    assert tree.present.tolist() == [True, False, False, True]
+
+
+def test_a_missing_row_is_never_read_through_weights():
+    X = np.ones((50, 3), np.float32)
+    X[1:, 2] = np.nan
+    np.full((50, 2), 1e300)  # leaves freed memory that would overflow a float32
+    with np.errstate(all="raise"):
+        assert fastknn.nearest(X, [0.0, 0, 0], 2, feature_weights=[1, 0, 1], missing="skip")[1].tolist() == [0, 50]
+
+
 def test_a_sliding_window_holds_steady(rng):
     tree, sizes = fastknn.build(rng.random((2000, 2))), []
     for rows in itertools.islice(itertools.cycle(np.arange(2000).reshape(40, -1)), 1000):

@@ -94,7 +94,7 @@ class KDTree(engine.Queryable):
     @property
     def present(self) -> Array:
         """For each row, whether it is not missing."""
-        return table_of(self).present()
+        return table_of(self).state().present()
 
     def remove(self, rows: ArrayLike) -> None:
         """Make rows missing: one number, several, or n booleans. The others keep their numbers.

@@ -81,7 +81,7 @@ def _search(
     table = shard.table()
     queries, _ = _in_chunk("Q", first_query, table.read_queries, Q)
     blocks: list[Block] = []
-    table.stream_nearest(queries, k, keeps_ties, blocks.append, 1)
+    table.state().stream_nearest(queries, k, keeps_ties, blocks.append, 1)
     found = in_query_order(blocks, len(queries), 1)
     block = Block(np.arange(len(queries)), found.offsets, found.indices + first_row, found.distances)
     return _Found(block, None if y is None else y[found.indices])

@@ -27,7 +27,8 @@ def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, A
     """The axes, the points as the tree sees them, and the view's [lower, upper] corners."""
     if table.d != 2:
         raise ValueError(f"only a tree of 2 columns can be drawn, not one of {table.d}")
-    points, present = table.points().astype(np.float64), table.present()
+    state, points = table.state_and_points()
+    points, present = points.astype(np.float64), state.present()
     if not present.any():
         raise ValueError("the tree has no rows to draw")
     points[present] = _wrapped(table, points[present])
@@ -106,7 +107,7 @@ def decision_regions(
     """What `classify` predicts across the plane, under the training points."""
     table = table_of(tree)
     ax, points, view = _plane(table, ax)
-    classes, codes = encode(as_labels(of_present_rows(y, table), tree.n))
+    classes, codes = encode(as_labels(of_present_rows(y, table.state()), tree.n))
     if sphere := table.metric.sphere:
         corner = np.array([sphere.largest_latitude, sphere.largest_longitude])
         view = view.clip(-corner, corner)

@@ -7,12 +7,13 @@ from .arguments import make_table, read_arguments
 from .once import NeedsIndex, Stream
 from .radius import find_pairs, in_query_order
 from .sphere import SPHERES
-from .table import Table
+from .table import State, Table
 
 __all__ = [
     "OWN_ROWS",
     "SPHERES",
     "NeedsIndex",
+    "State",
     "Stream",
     "Table",
     "find_pairs",

@@ -147,7 +147,7 @@ class Changeable(Reader):
 
     def remove(self, rows: Any) -> None:
         with self.changing() as old:
-            gone = as_rows(rows, old.n)
+            gone = as_rows(list(rows) if isinstance(rows, set | frozenset) else rows, old.n)
             gone = gone if (gone[1:] > gone[:-1]).all() else np.unique(gone)
             self._apply(old, old.n, gone, gone[:0], np.empty((0, self.d), np.float32))
 

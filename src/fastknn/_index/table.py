@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -88,18 +88,8 @@ class Table(Changeable):
         held = [snapshot.store, snapshot.tail, *(array for part in snapshot.parts for array in part[:3])]
         return sum(array.nbytes for array in held if array is not None)
 
-    @property
-    def present_count(self) -> int:
-        snapshot = self.snapshot
-        return sum(part.size for part in snapshot.parts) + snapshot.tail_count
-
-    def present(self) -> Array:
-        snapshot = self.snapshot
-        pieces = pieces_of(snapshot)
-        present = np.full(snapshot.n, is_full := sum(piece.size for piece in pieces) == snapshot.n)
-        for piece in [] if is_full else pieces:
-            present[rows_of(piece)] = True
-        return _read_only(present)
+    def state(self) -> "State":
+        return State(self, self.snapshot)
 
     def has_run(self, copies: int) -> bool:
         """Whether a tree of it has a leaf of so many identical points."""
@@ -110,6 +100,12 @@ class Table(Changeable):
         with self.lock:
             snapshot = self.snapshot
             return self.gather_points(snapshot) if snapshot.store is None else snapshot.store[: snapshot.n].copy()
+
+    def state_and_points(self) -> tuple["State", Array]:
+        """Both of one moment."""
+        with self.lock:
+            state = self.state()
+            return state, self.points()[: state.n]  # rows may be appended without the lock
 
     def data(self) -> Array:
         """The same, read-only and kept up to date from now on."""
@@ -179,8 +175,31 @@ class Table(Changeable):
         finally:
             job.on_block = None  # a sink may refer to its job
 
+
+class State(NamedTuple):
+    """A table at one moment, for a call that looks at it more than once while other threads may change it."""
+
+    table: Table
+    snapshot: engine.Snapshot
+
+    @property
+    def n(self) -> int:
+        return self.snapshot.n
+
+    @property
+    def present_count(self) -> int:
+        return sum(part.size for part in self.snapshot.parts) + self.snapshot.tail_count
+
+    def present(self) -> Array:
+        is_full = self.present_count == self.n
+        present = np.full(self.n, is_full)
+        for piece in [] if is_full else pieces_of(self.snapshot):
+            present[rows_of(piece)] = True
+        return _read_only(present)
+
     def stream_nearest(
         self, queries: Any, k: int, keeps_ties: bool, sink: Sink, workers: int | None, advance: Progress = None
     ) -> None:
         """The k nearest and, if asked, all that tie with the k-th."""
-        self.stream(self.job(queries, "nearest", min(k, self.n + 1), keeps_ties=keeps_ties), sink, workers, advance)
+        job = self.table.job(queries, "nearest", min(k, self.n + 1), keeps_ties=keeps_ties, snapshot=self.snapshot)
+        self.table.stream(job, sink, workers, advance)

@@ -52,6 +52,8 @@ def as_rows(rows: Any, n: int) -> Array:
         return np.flatnonzero(given)
     if given.ndim > 1:
         raise ValueError(f"rows must be one number or a flat sequence, not of shape {given.shape}")
+    if isinstance(rows, list | tuple) and {bool, np.bool_} & set(map(type, rows)):
+        raise TypeError("rows must be integers or booleans, not a mix of both")
     given = given.reshape(-1)
     if given.size and given.dtype.kind not in "iu" and not all(type(row) is int for row in given.tolist()):
         raise TypeError(f"rows must be integers or booleans, not {given.dtype}")

@@ -125,6 +125,8 @@ def as_new_points(X: Any, tree_schema: Schema, d: int, skips_missing: bool) -> t
     X = containers.in_memory(X)
     schema = require_same_schema(X, tree_schema, "X")
     points = as_reals(masks_as_nan(X) if skips_missing else X, "X")
+    if points.shape == (0,):  # an empty list of points
+        points = points.reshape(0, d)
     if points.ndim > 2 or points.shape[-1:] != (d,):
         raise ValueError(f"X must be one point or have shape (m, {d}), like the tree's columns, not {points.shape}")
     return points, schema

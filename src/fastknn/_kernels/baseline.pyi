@@ -129,7 +129,14 @@ class Searchable(Versions):
     sole_plan: Plan | None
     def __init__(self, snapshot: Snapshot, d: int, sole_plan: Plan | None, plans: dict[int, Plan]) -> None: ...
     def job(
-        self, Q: Any, collector: str, k: int = 0, bounds: Any = ..., exclude: Any = None, keeps_ties: bool = False
+        self,
+        Q: Any,
+        collector: str,
+        k: int = 0,
+        bounds: Any = ...,
+        exclude: Any = None,
+        keeps_ties: bool = False,
+        snapshot: Snapshot | None = None,
     ) -> Job: ...
     def run(self, job: Job, workers: Any, progress: bool) -> None: ...
     def nearest(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from .._index import OWN_ROWS, Table, table_of
+from .._index import OWN_ROWS, State, table_of
 from .._inputs.labels import as_label_columns, as_labels, as_targets, encode, finite_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels.vote import Rule
@@ -48,12 +48,12 @@ def means(rule: Rule, block: Block, targets: Array) -> Floats:
     return found.reshape(len(block.queries), *targets.shape[1:])
 
 
-def of_present_rows(y: Any, table: Table) -> Any:
+def of_present_rows(y: Any, state: State) -> Any:
     """y, masked where a row is missing, so that nothing there is read."""
-    if table.present_count == table.n:
+    if state.present_count == state.n:
         return y
-    values = as_label_columns(y, table.n)
-    return np.ma.masked_array(values, np.broadcast_to(~table.present(), values.T.shape).T)
+    values = as_label_columns(y, state.n)
+    return np.ma.masked_array(values, np.broadcast_to(~state.present(), values.T.shape).T)
 
 
 def among_voted(decide: Callable[[Block], Array], block: Block, default: float | None) -> Array:
@@ -81,10 +81,11 @@ class Prediction:
     def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
         """Q may be OWN_ROWS, to predict each of the tree's rows from the others."""
         self.table, self.k, self.workers = table_of(tree), as_integer(k, "k"), as_workers(workers)
-        self.rule = make_rule([self.k], self.table.present_count - (Q is OWN_ROWS), weights, ties)
+        self.state = self.table.state()
+        self.rule = make_rule([self.k], self.state.present_count - (Q is OWN_ROWS), weights, ties)
         self.queries: Array | None
         self.shape: tuple[int, ...]
-        self.queries, self.shape = (None, (tree.n,)) if Q is OWN_ROWS else self.table.read_queries(Q)
+        self.queries, self.shape = (None, (self.state.n,)) if Q is OWN_ROWS else self.table.read_queries(Q)
         self.count = math.prod(self.shape)
 
     def run(
@@ -110,7 +111,7 @@ class Prediction:
             results[block.queries] = among_voted(decide, block, default)
 
         with progress_bar(progress, count) as advance:
-            self.table.stream_nearest(
+            self.state.stream_nearest(
                 OWN_ROWS if queries is None else queries, self.k, self.rule.shares, sink, self.workers, advance
             )
         return results[places].reshape(self.shape + item_shape)[()]
@@ -145,9 +146,9 @@ def classify(
     array(['low', 'high'], dtype='<U4')
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    labels = as_label_columns(of_present_rows(y, prediction.table), tree.n)
-    columns = labels.reshape(tree.n, -1).T
-    encoded = list(map(encode, columns)) if 4 * prediction.count * prediction.k > tree.n else None
+    labels = as_label_columns(of_present_rows(y, prediction.state), prediction.state.n)
+    columns = labels.reshape(len(labels), -1).T
+    encoded = list(map(encode, columns)) if 4 * prediction.count * prediction.k > len(labels) else None
 
     def decide(block: Block) -> Array:
         if encoded:
@@ -176,7 +177,7 @@ def classify_proba(
     (array(['a', 'b'], dtype='<U1'), array([0.4, 0.6]))
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    classes, codes = encode(as_labels(of_present_rows(y, prediction.table), tree.n))
+    classes, codes = encode(as_labels(of_present_rows(y, prediction.state), prediction.state.n))
 
     def decide(block: Block) -> Array:
         voters = codes.take(block.rows)
@@ -203,7 +204,7 @@ def regress(
     array([15.])
     """
     prediction = Prediction(tree, Q, k, weights, ties, workers)
-    targets = as_targets(of_present_rows(y, prediction.table), tree.n)
+    targets = as_targets(of_present_rows(y, prediction.state), prediction.state.n)
     return prediction.run(
         lambda block: means(prediction.rule, block, targets[block.rows]), targets.shape[1:], np.float64, progress
     )

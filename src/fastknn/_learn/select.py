@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._index import OWN_ROWS, Table, table_of
+from .._index import OWN_ROWS, State, table_of
 from .._inputs.labels import MISSING, as_labels, as_targets, encode, finite_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels import vote
@@ -118,7 +118,8 @@ def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
 
 
 def _search_outside_folds(
-    table: Table,
+    state: State,
+    points: Array,
     folds: Array,
     k: int,
     keeps_ties: bool,
@@ -127,9 +128,9 @@ def _search_outside_folds(
     advance: Progress,
 ) -> None:
     """Hand over at least the k nearest rows of other folds, for every row."""
-    points, sizes = table.points(), np.bincount(folds)
+    sizes = np.bincount(folds)
 
-    def search(source: Table, rows: Array, depth: int, convert: Callable[[Block], Block]) -> None:
+    def search(source: State, rows: Array, depth: int, convert: Callable[[Block], Block]) -> None:
         def receive(block: Block) -> None:
             sink(convert(block._replace(queries=rows[block.queries])))
 
@@ -143,15 +144,15 @@ def _search_outside_folds(
         return Block(block.queries, np.append(0, keep.cumsum())[block.offsets], block.rows[keep], block.distances[keep])
 
     # Searching deeper costs a fold its size squared; a tree of the other rows costs about n.
-    is_large = sizes.astype(np.float64) ** 2 > table.n
+    is_large = sizes.astype(np.float64) ** 2 > state.n
     for fold in np.flatnonzero(is_large):
         others = np.flatnonzero(folds != fold)
-        rest = table.with_points(points[others], workers)
+        rest = state.table.with_points(points[others], workers).state()
         search(rest, np.flatnonzero(folds == fold), k, partial(renumber, others))
     size_class = np.where(is_large, 0, np.frexp(sizes)[1])
     for bits in np.unique(size_class[~is_large]):
         search(
-            table, np.flatnonzero(size_class[folds] == bits), k + int(sizes[size_class == bits].max()), drop_own_fold
+            state, np.flatnonzero(size_class[folds] == bits), k + int(sizes[size_class == bits].max()), drop_own_fold
         )
 
 
@@ -189,24 +190,28 @@ def select_k(
     """
     table, workers = table_of(tree), as_workers(workers)
     is_regression = one_of(scoring, "scoring", SCORINGS) == "neg_mean_squared_error"
-    if table.present_count < table.n:
-        present = np.flatnonzero(table.present())
-        y = (as_targets if is_regression else as_labels)(of_present_rows(y, table), table.n)[present]
+    state, points = table.state(), np.empty(0)
+    if folds is not None or state.present_count < state.n:  # only these need a copy of the points
+        state, points = table.state_and_points()
+    if state.present_count < state.n:
+        present = np.flatnonzero(state.present())
+        y = (as_targets if is_regression else as_labels)(of_present_rows(y, state), state.n)[present]
         if is_regression:
             finite_targets(y, present)
         else:
             require_known(encode(y)[1], present)
-        folds = as_labels(folds, table.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
-        table = table.with_points(table.points()[present], workers)
-    if not table.n:
+        folds = as_labels(folds, state.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
+        points = points[present]
+        state = table.with_points(points, workers).state()
+    if not state.n:
         raise ValueError("the tree has no rows to score")
     scorer: _Scorer
     if is_regression:
-        scorer = _SquaredError(y, table.n)
+        scorer = _SquaredError(y, state.n)
     else:
-        scorer = _Accuracy(y, table.n, balanced=scoring == "balanced_accuracy")
-    fold_numbers = None if folds is None else _fold_of_each_row(folds, table.n, scorer.strata)
-    voters = table.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
+        scorer = _Accuracy(y, state.n, balanced=scoring == "balanced_accuracy")
+    fold_numbers = None if folds is None else _fold_of_each_row(folds, state.n, scorer.strata)
+    voters = state.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
     if ks is None:
         ks = range(1, max(1, min(DEFAULT_LARGEST_K, voters)) + 1)
     if isinstance(ks, range) and ks:
@@ -220,11 +225,11 @@ def select_k(
     rule = make_rule(ascending, voters, weights, ties)
 
     sink = partial(scorer.add, rule)
-    with progress_bar(progress, table.n) as advance:
+    with progress_bar(progress, state.n) as advance:
         if fold_numbers is None:
-            table.stream_nearest(OWN_ROWS, ascending[-1], rule.shares, sink, workers, advance)
+            state.stream_nearest(OWN_ROWS, ascending[-1], rule.shares, sink, workers, advance)
         else:
-            _search_outside_folds(table, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
+            _search_outside_folds(state, points, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
     scores = scorer.scores()
     best = ascending[np.argmax(scores)]
     scores = np.ldexp(scores[np.searchsorted(ascending, asked)], scorer.exponent)

@@ -125,8 +125,8 @@ cdef class Searchable(Versions):
     def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan, dict plans not None):
         self.current, self.d, self.plans, self.sole_plan = snapshot, d, plans, sole_plan
 
-    cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude):
-        """k is 0 unless the collector is NEAREST."""
+    cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude, Snapshot snapshot):
+        """k is 0 unless the collector is NEAREST. With no snapshot, it searches the current one."""
         cdef Job job = Job.__new__(Job)
         cdef Batch* batch = &job.batch
         if Q is not EVERY_ROW:
@@ -134,9 +134,9 @@ cdef class Searchable(Versions):
             if not is_ready(job.queries, self.d):
                 job.queries, job.leading_shape = self.read_queries(Q)
             batch.queries = matrix_of(job.queries)
-        cdef Snapshot snapshot
-        with cython.critical_section(self):
-            snapshot = self.current
+        if snapshot is None:
+            with cython.critical_section(self):
+                snapshot = self.current
         job.use(self.whole(snapshot) if Q is EVERY_ROW and not snapshot.is_whole() else snapshot)
         cdef intp n = job.snapshot.n
         batch.goal.collector, batch.goal.k = collector, min(k + (Q is EVERY_ROW), max(n, 1)) if k else <intp>ANY_NUMBER
@@ -151,8 +151,8 @@ cdef class Searchable(Versions):
             batch.goal.hidden = <uint8_t*>data_of(job.hidden)
         return job
 
-    def job(self, Q, str collector, intp k=0, bounds=INFINITY, exclude=None, bint keeps_ties=False):
-        cdef Job job = self.make_job(Q, collector_named(collector), k, bounds, exclude)
+    def job(self, Q, str collector, intp k=0, bounds=INFINITY, exclude=None, bint keeps_ties=False, snapshot=None):
+        cdef Job job = self.make_job(Q, collector_named(collector), k, bounds, exclude, snapshot)
         job.batch.goal.keeps_ties = keeps_ties
         return job
 
@@ -181,7 +181,7 @@ cdef class Searchable(Versions):
         if width < 1:
             k = self.read_k(k)
             width = min(k, INT32_MAX)
-        cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude)
+        cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude, None)
         cdef intp count = job.snapshot.n if Q is EVERY_ROW else job.batch.queries.n
         if max(count, 1) * width > ALWAYS_FITS:
             self.require_room(count * int(k))
@@ -192,7 +192,7 @@ cdef class Searchable(Versions):
 
     cpdef within(self, Q, r, exclude, str collector, workers, progress):
         """A `result_type`, with the offsets, rows and distances of the lists that the collector makes."""
-        cdef Job job = self.make_job(Q, collector_named(collector), 0, r, exclude)
+        cdef Job job = self.make_job(Q, collector_named(collector), 0, r, exclude, None)
         workers = self.checked_workers(workers)
         if job.leading_shape is not None and len(job.leading_shape) > 1:
             raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*job.shape, self.d)}")
@@ -210,7 +210,7 @@ cdef class Searchable(Versions):
         self.refuse_queries(job.queries)
 
     cpdef count(self, Q, r, exclude, workers, progress):
-        cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude)
+        cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude, None)
         counts = job.write_counts()
         self.run(job, workers, progress)
         return counts[()]

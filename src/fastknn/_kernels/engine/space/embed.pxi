@@ -72,13 +72,14 @@ cdef bint embed(const Metric* metric, const Matrix* points, intp row, double* wo
 
 
 cdef void embed_all(const Metric* metric, const Matrix* points, double* working, Meter* meter) noexcept nogil:
-    """A missing point starts with NaN."""
+    """A missing point becomes all NaN."""
     cdef Matrix point = points[0]
-    cdef intp row
+    cdef intp row, column
     point.n = 1
     for row in range(points.n):
         if not embed(metric, points, row, working + row * metric.d):
-            working[row * metric.d] = NAN
+            for column in range(metric.d):
+                working[row * metric.d + column] = NAN
             point.data = address(points, row, 0)
             if not metric.skips_missing or (metric.report == ANGLE and matrix_peak(point) < INFINITY):
                 fail(meter, BAD_POINT)

@@ -82,7 +82,7 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 TAIL_ROWS = 256  # filtering half of them costs about as much as walking one more tree
 PART_RATIO = 8  # of each part's size to the next one's: fewer parts to search, against more rebuilding
 LEAST_SHARE_LEFT = 0.6  # of a part's rows, before it is rebuilt without the removed ones
-PART_COST = 0.5  # what each further part adds to a search
+PART_COST = 0.25  # what each further part adds to a search; measured at 0.2 to 0.3 on uniform rows in 3 columns
 SCANNED_PART_SHARE = 0.2  # of that, for a scan, which reads each row once however they are divided
 MERGE_SECONDS = 4e-5  # of Python, for any merge
 

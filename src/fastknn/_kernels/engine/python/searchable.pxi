@@ -8,6 +8,7 @@
 #       python/snapshot, python/job, python/versions
 
 from cpython.long cimport PyLong_AsLongAndOverflow
+from cpython.object cimport PyObject_GenericSetAttr
 
 cdef enum:
     LONGEST_QUICK_LIST = 2048
@@ -202,8 +203,9 @@ cdef class Searchable(Versions):
             if lists is None:
                 return self.gather_within(job.queries.reshape(-1, self.d), r, job.hidden, collector, workers, progress)
             found = self.result_type.__new__(self.result_type)  # its __init__ would cost as much as the search
-            fields = <dict>found.__dict__
-            fields["offsets"], fields["indices"], fields["distances"] = lists
+            PyObject_GenericSetAttr(found, "offsets", lists[0])
+            PyObject_GenericSetAttr(found, "indices", lists[1])
+            PyObject_GenericSetAttr(found, "distances", lists[2])
             return found
         except BadPoint:
             pass

@@ -46,7 +46,7 @@ SCANS_BEFORE_CODES = 6  # which is about what making them costs
 
 # Searching.
 WALK_SECONDS = 1.2e-10  # grid: per coordinate that a walk visits
-WIDE_WALK_COLUMNS, WIDE_WALK_FACTOR = 64, 0.65  # grid: long rows stream faster
+WIDE_WALK_COLUMNS, WIDE_WALK_FACTOR = 64, 0.45  # grid: long rows stream faster
 UNCODED_SCAN_SECONDS = 1e-10  # WideShapes: per coordinate
 CODED_SCAN_SECONDS = {"avx512": 2.4e-12, "avx2": 6.5e-12, "neon": 6.5e-12, "baseline": 3e-11}[ISA]  # neon is untimed
 CODED_ROW_OVERHEAD = 9  # grid: in columns

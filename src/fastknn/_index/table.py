@@ -17,7 +17,7 @@ from . import costs
 from .build import Layout, build_index
 from .changes import Changeable
 from .metric import Metric
-from .parts import Part, changed, pieces_of, rows_of
+from .parts import Part, changed, part_of, pieces_of, rows_of
 from .planner import Planner, run_job, sole_plan, with_tree
 from .radius import find_within
 
@@ -64,7 +64,7 @@ class Table(Changeable):
         else:
             working = self.metric.embed(points if rows is None else points[rows], workers)
             index = build_index(working, self.metric, self.layout, workers, None, rows)
-        return (Part(index, None, None, len(index)),)
+        return (part_of(index),)
 
     @cached_property
     def _planner(self) -> Planner:

@@ -36,6 +36,14 @@ cdef void read_row(const Matrix* matrix, intp row, double* values) noexcept nogi
         widen_values(<float*>address(matrix, row, 0), matrix.column_step, matrix.d, values)
 
 
+cdef inline void read_columns(const Matrix* matrix, const int32_t* rows, double* columns) noexcept nogil:
+    """Sixteen rows, as a vector for each column."""
+    cdef intp i, j
+    for j in range(matrix.d):
+        for i in range(LANES):
+            columns[j * LANES + i] = value_at(matrix, rows[i], j)
+
+
 cdef inline double peak_of(const coord* values, intp count, intp step) noexcept nogil:
     # Magnitudes order like their leading bits, with inf and NaN on top, and an integer maximum vectorises.
     cdef int32_t top = 0, bits

@@ -67,11 +67,15 @@ cdef inline void partition(element* values, intp count, const uint16_t* marks, e
     memcpy(front, scratch, (values + count - front) * sizeof(element))
 
 
+cdef inline intp random_below(intp count, uint32_t* seed) noexcept nogil:
+    seed[0] = seed[0] * 1664525U + 1013904223U  # the generator of Numerical Recipes
+    return <uint64_t>seed[0] * count >> 32
+
+
 cdef inline element pick_pivot(const element* values, intp count, uint32_t* seed) noexcept nogil:
     """The median of three values at pseudo-random places, so that no input order is a bad case."""
     cdef element sample[3]
     cdef int i
     for i in range(3):
-        seed[0] = seed[0] * 1664525U + 1013904223U
-        sample[i] = values[<uint64_t>seed[0] * count >> 32]
+        sample[i] = values[random_below(count, seed)]
     return max(min(sample[0], sample[1]), min(max(sample[0], sample[1]), sample[2]))

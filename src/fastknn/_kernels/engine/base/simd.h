@@ -186,6 +186,7 @@ typedef float64x2_t d_reg;
 #define i_add vaddq_s32
 #define i_sub vsubq_s32
 #define i_min vminq_s32
+#define i_max vmaxq_s32
 #define i_and vandq_s32
 #define i_or vorrq_s32
 #define i_as_float vreinterpretq_f32_s32
@@ -257,6 +258,7 @@ PRIMITIVE void i_store(void *to, i_reg a) { memcpy(to, &a, 4); }
 #define i_add(a, b) ((int32_t)((uint32_t)(a) + (uint32_t)(b)))
 #define i_sub(a, b) ((int32_t)((uint32_t)(a) - (uint32_t)(b)))
 #define i_min LESSER
+#define i_max GREATER
 #define i_and(a, b) ((a) & (b))
 #define i_or(a, b) ((a) | (b))
 #define i_as_float bits_float
@@ -306,6 +308,7 @@ PRIMITIVE void simd_init(void) {}
 #define i_add X86(add_epi32)
 #define i_sub X86(sub_epi32)
 #define i_min X86(min_epi32)
+#define i_max X86(max_epi32)
 #define i_and X86_BITS(and)
 #define i_or X86_BITS(or)
 #define i_to_float X86(cvtepi32_ps)
@@ -378,8 +381,8 @@ LIFT(vd, vd_splat, (double a), d_splat(a))
 LIFT(vf, vd_narrow, (vd a), d_narrow(a.r + n * (WIDTH / D_WIDTH)))
 LIFT1(vf, vf, f_abs) LIFT1(vi, vf, f_bits) LIFT1(vi, vf, f_truncate) LIFT1(vf, vi, i_as_float) LIFT1(vf, vi, i_to_float)
 LIFT2(vf, f_add) LIFT2(vf, f_sub) LIFT2(vf, f_mul) LIFT2(vf, f_min) LIFT2(vf, f_max) LIFT3(vf, f_muladd)
-LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_and) LIFT2(vi, i_or) LIFT3(vi, i_count_less)
-LIFT1(vd, vd, d_abs) LIFT2(vd, d_add) LIFT3(vd, d_muladd)
+LIFT2(vi, i_add) LIFT2(vi, i_sub) LIFT2(vi, i_min) LIFT2(vi, i_max) LIFT2(vi, i_and) LIFT2(vi, i_or)
+LIFT3(vi, i_count_less) LIFT1(vd, vd, d_abs) LIFT2(vd, d_add) LIFT3(vd, d_muladd)
 LIFT1(vd, vd, d_sqrt) LIFT2(vd, d_sub) LIFT2(vd, d_mul) LIFT2(vd, d_min) LIFT2(vd, d_max)
 COMPARE(vf, f_less, WIDTH) COMPARE(vi, i_less, WIDTH) COMPARE(vi, i_equal, WIDTH) COMPARE(vd, d_less, D_WIDTH)
 FOLD(float, vf, REGS, f_total, f_add) FOLD(float, vf, REGS, f_least, f_min) FOLD(float, vf, REGS, f_most, f_max)

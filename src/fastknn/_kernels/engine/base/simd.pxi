@@ -51,6 +51,7 @@ cdef extern from "simd.h" nogil:
     vi vi_add(vi a, vi b)
     vi vi_sub(vi a, vi b)
     vi vi_min(vi a, vi b)
+    vi vi_max(vi a, vi b)
     vi vi_and(vi a, vi b)
     vi vi_or(vi a, vi b)
     vi vi_select(unsigned mask, vi a, vi b)

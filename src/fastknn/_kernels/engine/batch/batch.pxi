@@ -4,6 +4,7 @@
 
 cdef enum:
     QUERY_WORK = 1024  # what any search costs
+    MOST_SEGMENTS = 8
 
 
 cdef struct Segment:
@@ -23,8 +24,9 @@ cdef struct Batch:
     intp stream_start  # their first row
     bint stream_by_row
     Matrix queries
-    intp first  # the number of the first of them
-    const int32_t* own_rows  # not NULL when the queries are stored points: each one's row, which is then its number
+    intp first  # the place of the first of them in the whole job
+    const int32_t* numbers  # of the results, from `first` on; or NULL if they count up
+    bint are_stored  # whether the queries are the first segment's points, and their numbers its rows
     const double* bounds  # by number
     intp bound_step  # 0 if one serves all
 
@@ -35,6 +37,9 @@ cdef struct Workspace:
     Buffer searches
     intp search_count
     Buffer embedded
+    Buffer listed
+    Buffer ordered
+    Buffer splits
     Buffer visits
     Buffer scratch
     Lists lists
@@ -61,6 +66,9 @@ cdef void workspace_free(Workspace* workspace) noexcept nogil:
         search_free(<Search*>workspace.searches.data + i)
     free(workspace.searches.data)
     free(workspace.embedded.data)
+    free(workspace.listed.data)
+    free(workspace.ordered.data)
+    free(workspace.splits.data)
     free(workspace.visits.data)
     free(workspace.scratch.data)
     free(workspace.lists.distances.data)
@@ -70,6 +78,7 @@ cdef void workspace_free(Workspace* workspace) noexcept nogil:
 
 cdef inline intp workspace_bytes(const Workspace* workspace) noexcept nogil:
     cdef intp total = workspace.embedded.size + workspace.visits.size + workspace.scratch.size, i
+    total += workspace.listed.size + workspace.ordered.size + workspace.splits.size
     total += workspace.lists.distances.size + workspace.lists.rows.size
     for i in range(workspace.search_count):
         total += search_bytes(<Search*>workspace.searches.data + i)
@@ -77,14 +86,18 @@ cdef inline intp workspace_bytes(const Workspace* workspace) noexcept nogil:
 
 
 cdef inline intp number_of(const Batch* batch, intp query) noexcept nogil:
-    return batch.first + query if batch.own_rows == NULL else batch.own_rows[batch.first + query]
+    return batch.first + query if batch.numbers == NULL else batch.numbers[batch.first + query]
+
+
+cdef inline void name_query(const Batch* batch, Search* search, intp query) noexcept nogil:
+    search.query.number = number_of(batch, query)
+    search.query.own_row = search.query.number if batch.are_stored else -1
+    search.query.max_distance = batch.bounds[search.query.number * batch.bound_step]
 
 
 cdef inline void aim(const Batch* batch, Search* search, intp query) noexcept nogil:
     cdef bint is_finite
-    search.query.number = number_of(batch, query)
-    search.query.own_row = -1 if batch.own_rows == NULL else search.query.number
-    search.query.max_distance = batch.bounds[search.query.number * batch.bound_step]
+    name_query(batch, search, query)
     if batch.queries.d == 3:  # a constant unrolls the loop
         is_finite = query_read(&search.query, &batch.queries, query, 3)
     else:

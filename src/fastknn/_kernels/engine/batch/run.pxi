@@ -13,7 +13,7 @@ cdef Status run_batch(const Batch* whole, intp start, intp stop, Sink* sink, Wor
     """
     cdef Batch batch = whole[0]
     cdef intp d = batch.metric.d
-    cdef bint embeds = batch.own_rows == NULL and not keeps_coordinates(batch.metric)
+    cdef bint embeds = not batch.are_stored and not keeps_coordinates(batch.metric)
     cdef double* working
     while start < stop and workspace.meter.status == OK:
         batch.first, batch.queries = start, whole.queries

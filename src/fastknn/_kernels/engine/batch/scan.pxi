@@ -51,8 +51,8 @@ cdef inline void list_survivors(const Panel* panel, const int32_t* masks, Surviv
     survivors.count = count
 
 
-cdef void filter_survivors(Search* search, const Panel* panel, const Survivors* survivors) noexcept nogil:
-    cdef int32_t starts[PANEL_BLOCKS]
+cdef void filter_survivors(Search* search, const Panel* panel, Survivors* survivors) noexcept nogil:
+    cdef int32_t starts[PANEL_BLOCKS + LANES]
     cdef intp i
     for i in range(survivors.count):
         starts[i] = panel.starts[survivors.places[i]]

@@ -1,7 +1,7 @@
 # Most rows that pass a scan's falling threshold are beaten later on. So they wait in a shortlist, under the distance of
 # their codes, and the k-th of those lowers the threshold. Only what is left at the end is read in floats.
 #
-# Uses: space/metric, space/bounds, space/refine, search/candidates, search/search, search/filter, search/dispatch,
+# Uses: space/metric, space/bounds, space/refine, tree/nodes, search/candidates, search/search, search/dispatch,
 #       batch/codes, batch/tiles
 
 cdef enum:
@@ -28,11 +28,11 @@ cdef inline void drop_out_of_reach(
 cdef void filter_shortlisted(Search* search, const Candidates* shortlist, int32_t above) noexcept nogil:
     """Those whose coded distances are below a value."""
     cdef int32_t spots[2 * LANES]
-    cdef int32_t masks[LANES]
+    cdef int32_t masks[2 * LANES]
     cdef unsigned lanes
     cdef intp v
-    vi_store(masks, vi_splat(1))
     for v in range(vectors_for(shortlist.count)):
+        vi_store(masks, vi_splat(1))
         lanes = vi_less(vi_load(shortlist.keys + v * LANES), vi_splat(above)) & first_lanes(shortlist.count - v * LANES)
         vi_pack(spots, vi_load(shortlist.spots + v * LANES), lanes)
         if charge(search.meter, refine_work(&search.index.space, lane_count(lanes))):
@@ -82,7 +82,7 @@ cdef inline void add_to_shortlist(
     """A bias has dropped its last bit, so a coded distance is what the score gives, or one more."""
     cdef vi keys = vi_sub(vi_splat(<int32_t>(query.own_part + 2 * query.total + 1)), vi_add(scores, scores))
     if search.goal.hidden != NULL:
-        lanes = visible_lanes(search, start, lanes)
+        lanes = visible_lanes(search.goal.hidden, search.index, start, lanes)
     shortlist.count = append_lanes(shortlist, shortlist.count, keys, vi_add(vi_splat(start), vi_lanes()), lanes)
     if shortlist.count >= shortlist.room:
         tighten_by_codes(patch, query, search, shortlist)

@@ -12,6 +12,15 @@ cdef struct Sink:
     intp missing_row  # stands for a neighbour that does not exist
 
 
+cdef inline void prefetch_answer(const Sink* sink, intp number) noexcept nogil:
+    cdef intp first = number * sink.width, last = first + sink.width - 1
+    if sink.width:
+        prefetch(sink.distances + first)
+        prefetch(sink.rows + first)
+        prefetch(sink.distances + last)
+        prefetch(sink.rows + last)
+
+
 cdef void write_dense(Sink* sink, intp number, Answer answer, Meter* meter) noexcept nogil:
     cdef double* distances = sink.distances + number * sink.width
     cdef intp* rows = sink.rows + number * sink.width

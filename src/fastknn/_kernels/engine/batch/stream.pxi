@@ -7,6 +7,7 @@
 cdef enum:
     CHUNK_BYTES = 192 * 1024  # it stays in the cache between being copied and being filtered
     ROW_CHUNK_BYTES = 768 * 1024  # rows are seldom copied
+    LONGER_IF_READ_ONCE = 16  # each chunk ends by refining its best rows, which later ones may beat
 
 
 cdef inline bint can_borrow(const Matrix* points, intp stop) noexcept nogil:
@@ -46,7 +47,10 @@ cdef void scan_stream(const Batch* batch, Group* group, Buffer* memory) noexcept
     cdef Codebook book = Codebook(&patch, 1)
     cdef Segment chunk
     cdef Space* space = &chunk.index.space
-    if reserve(memory, CACHE_LINE + cube_bytes + index_bytes(room, d, source.is_double), group.meter) == NULL:
+    cdef bint is_read_once = batch.stream_by_row and can_borrow(&source, 0) and keys_show_faults(batch)
+    cdef intp longest = room * (LONGER_IF_READ_ONCE if is_read_once else 1)
+    cdef intp size = cube_bytes + index_bytes(room, d, source.is_double) + longest * sizeof(int32_t)  # rows come last
+    if reserve(memory, CACHE_LINE + size, group.meter) == NULL:
         return
     cdef double* cube = <double*>memset(on_cache_line(memory.data), 0, cube_bytes)
     place_index(&chunk.index, <char*>cube + cube_bytes, batch.metric, room, source.is_double, batch.stream_by_row)
@@ -57,7 +61,7 @@ cdef void scan_stream(const Batch* batch, Group* group, Buffer* memory) noexcept
     forget_queries(group.blind)
     while start < batch.stream.n and group.meter.status == OK:
         # The first rows set the scale. They, and the last few, are always copied.
-        source.data, source.n = address(batch.stream, start, 0), min(room if start else LANES, batch.stream.n - start)
+        source.data, source.n = address(batch.stream, start, 0), min(longest if start else LANES, batch.stream.n - start)
         if source.n > LANES and start + source.n > batch.stream.n - LANES:
             source.n -= LANES
         space.points.n = patch.stop = source.n

@@ -1,7 +1,7 @@
 # Running a batch by walks.
 #
 # Uses: tree/nodes, tree/homes, search/search, search/drain, search/dispatch, batch/sinks, batch/batch, batch/ordering,
-#       batch/forecast
+#       batch/forecast, batch/packets
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
@@ -58,14 +58,9 @@ cdef void walk_group(
 
 
 cdef inline void prefetch_query(const Batch* batch, const Sink* sink, intp query) noexcept nogil:
-    cdef intp first = number_of(batch, query) * sink.width, last = first + sink.width - 1
     prefetch(address(&batch.queries, query, 0))
     prefetch(address(&batch.queries, query, batch.queries.d - 1))
-    if sink.width:
-        prefetch(sink.distances + first)
-        prefetch(sink.rows + first)
-        prefetch(sink.distances + last)
-        prefetch(sink.rows + last)
+    prefetch_answer(sink, number_of(batch, query))
 
 
 cdef inline intp group_size_for(const Batch* batch) noexcept nogil:
@@ -90,37 +85,50 @@ cdef void walk_visits(
         done += size
 
 
-cdef void walk_in_order(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
+cdef void walk_listed(const Batch* batch, int32_t* listed, intp total, Sink* sink, Workspace* workspace) noexcept nogil:
     """Take short stretches while the queries prove to be in spatial order; once they do not, sort all the rest."""
     cdef Search* searches = open_searches(workspace, batch, group_size_for(batch))
     cdef Forecast forecast = new_forecast()
-    cdef intp start = 0, stop = batch.queries.n, disordered = 0, count, kept
-    cdef int32_t* listed
+    cdef intp start = 0, disordered = 0, count
+    cdef int32_t* homes
     cdef Visit* visits
     cdef bint jumps = True
-    while start < stop and workspace.meter.status == OK:
-        count = stop - start if disordered > 1 or stop - start < 2 * STRETCH else STRETCH
+    vi_store(listed + total, vi_splat(0))
+    while start < total and workspace.meter.status == OK:
+        count = total - start if disordered > 1 or total - start < 2 * STRETCH else STRETCH
         visits = <Visit*>reserve(&workspace.visits, count * sizeof(Visit), &workspace.meter)
-        listed = <int32_t*>reserve(&workspace.scratch, ordering_bytes(batch, count), &workspace.meter)
+        homes = <int32_t*>reserve(&workspace.scratch, ordering_bytes(batch, count), &workspace.meter)
         if workspace.meter.status != OK:
             return
-        if batch.own_rows != NULL:
-            kept = count
-            list_stored(batch, start, count, visits, &searches.query)
+        if batch.are_stored:
+            list_stored(batch, listed + start, count, visits)
         else:
-            kept = list_queries(batch, searches, start, count, listed, sink)
-            jumps = sort_by_home(batch, listed, kept, visits)
+            jumps = sort_by_home(batch, listed + start, count, homes, visits)
             disordered = disordered + 1 if jumps else 0
-        walk_visits(batch, searches, visits, kept, jumps, &forecast, sink)
+        walk_visits(batch, searches, visits, count, jumps, &forecast, sink)
         start += count
+
+
+cdef void walk_in_order(Batch batch, Sink* sink, Workspace* workspace) noexcept nogil:
+    cdef Meter* meter = &workspace.meter
+    cdef int32_t* listed = <int32_t*>reserve(&workspace.listed, (batch.queries.n + LANES) * sizeof(int32_t), meter)
+    cdef double* scratch = <double*>reserve(&workspace.scratch, LANES * batch.queries.d * sizeof(double), meter)
+    if meter.status != OK:
+        return
+    cdef intp count = list_queries(&batch, listed, scratch, sink, meter)
+    if count and can_pack(&batch) and (batch.are_stored or are_dense(&batch, listed, count)):
+        count = walk_packets(&batch, listed, count, sink, workspace)
+    if count:
+        walk_listed(&batch, listed, count, sink, workspace)
 
 
 cdef void walk_batch(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
     cdef Search* search
     cdef intp query = 0
-    if batch.queries.n >= SMALLEST_SORTED_BATCH and batch.segment_count and batch.segments.index.tree.nodes != NULL:
-        walk_in_order(batch, sink, workspace)
-        return
+    if batch.queries.n >= FEWEST_PACKED and batch.segment_count and batch.segments.index.tree.nodes != NULL:
+        if batch.queries.n >= SMALLEST_SORTED_BATCH or (crowd_the_leaves(batch, batch.queries.n) and can_pack(batch)):
+            walk_in_order(batch[0], sink, workspace)
+            return
     search = open_searches(workspace, batch, 1)
     while query < batch.queries.n and workspace.meter.status == OK:
         aim(batch, search, query)

@@ -57,7 +57,7 @@ cdef class OwnedIndex:
         if source is not None:
             builder.source = self.source_of(source)
         builder.last_depth = depth if once else INT32_MAX
-        builder.scratch = allocate(owners, split_scratch_bytes(builder.space, stop - start))
+        builder.scratch = allocate(owners, split_scratch_bytes(builder.space.points.is_double, stop - start))
         cdef Meter meter = begin_call(cancel)
         builder.meter = &meter
         try:

@@ -65,7 +65,9 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
     cdef const Index* index = &job.batch.segments.index
     cdef const Bounds* bounds = &index.space.bounds
     cdef Workspace workspace
-    cdef int32_t spot, first_only = 1, key
+    cdef int32_t spot, key
+    cdef int32_t starts[LANES]
+    cdef int32_t masks[LANES]
     cdef const Margin* margin
     cdef double distance
     memset(&workspace, 0, sizeof(workspace))
@@ -79,7 +81,8 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
     for spot in range(index.space.points.n):
         search_begin(search, INFINITY)
         search_enter(search, index)
-        filter_blocks(search, &spot, &first_only, 1)
+        starts[0], masks[0] = spot, 1
+        filter_blocks(search, starts, masks, 1)
         refine(&index.space, search.query.point, &spot, 1, search.candidates.distances)
         margin, distance, key = &search.thresholds.margin, search.candidates.distances[0], search.candidates.keys[0]
         table.append((

@@ -79,7 +79,8 @@ cdef class Job:
         batch.metric, batch.segments = &snapshot.metric.metric, snapshot.segments
         batch.segment_count = snapshot.segment_count
         if self.queries is None and snapshot.segment_count:
-            batch.queries, batch.own_rows = batch.segments.index.space.points, batch.segments.index.space.rows
+            batch.queries, batch.numbers = batch.segments.index.space.points, batch.segments.index.space.rows
+            batch.are_stored = True
 
     def use_visible(self, Snapshot snapshot not None):
         """Search a snapshot of just the rows that are not hidden."""

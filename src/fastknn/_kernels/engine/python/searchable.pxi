@@ -10,6 +10,10 @@
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject_GenericSetAttr
 
+
+cdef extern from "Python.h":
+    void PyObject_GC_UnTrack(void*)
+
 cdef enum:
     LONGEST_QUICK_LIST = 2048
     SIGNIFICAND_BITS = 53
@@ -206,6 +210,7 @@ cdef class Searchable(Versions):
             PyObject_GenericSetAttr(found, "offsets", lists[0])
             PyObject_GenericSetAttr(found, "indices", lists[1])
             PyObject_GenericSetAttr(found, "distances", lists[2])
+            PyObject_GC_UnTrack(<void*>found)  # arrays make no cycle, and a list of results would slow the collector
             return found
         except BadPoint:
             pass

@@ -2,9 +2,6 @@
 #
 # Uses: batch/batch, python/arrays, python/metric, python/index, python/build
 
-cdef enum:
-    MOST_SEGMENTS = 8
-
 MOST_PARTS = MOST_SEGMENTS - 1
 
 

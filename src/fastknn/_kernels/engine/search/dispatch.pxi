@@ -45,7 +45,7 @@ cdef void walk_tree(Search** searches, intp count) noexcept nogil:
 
 
 cdef inline void filter_blocks_in(
-    Search* search, const int32_t* starts, const int32_t* masks, intp count, const coord* points
+    Search* search, int32_t* starts, int32_t* masks, intp count, const coord* points
 ) noexcept nogil:
     cdef Norm norm = search.index.space.metric.norm
     if norm == EUCLIDEAN:
@@ -58,8 +58,7 @@ cdef inline void filter_blocks_in(
         filter_blocks_as(search, starts, masks, count, <Minkowski*>NULL, points)
 
 
-cdef void filter_blocks(Search* search, const int32_t* starts, const int32_t* masks, intp count) noexcept nogil:
-    """A block is sixteen spots from its start, of which its mask selects some."""
+cdef void filter_blocks(Search* search, int32_t* starts, int32_t* masks, intp count) noexcept nogil:
     cdef const Matrix* points = &search.index.space.points
     if points.is_double:
         filter_blocks_in(search, starts, masks, count, <const double*>points.data)

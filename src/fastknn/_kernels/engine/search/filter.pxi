@@ -1,15 +1,7 @@
 # The filter: of some spots, add to the candidates those whose keys pass the threshold.
+# A "block" is sixteen spots from a start, of which a mask selects some.
 #
 # Uses: space/bounds, space/points, space/keys, tree/nodes, search/candidates, search/search
-
-cdef unsigned visible_lanes(const Search* search, intp start, unsigned mask) noexcept nogil:
-    cdef unsigned rest = mask
-    cdef int lane
-    while rest:
-        lane = first_lane(rest)
-        mask ^= (search.goal.hidden[search.index.space.rows[start + lane]] != 0) << lane
-        rest &= rest - 1
-    return mask
 
 
 cdef inline void make_room_if_full(Search* search) noexcept nogil:
@@ -20,7 +12,7 @@ cdef inline void make_room_if_full(Search* search) noexcept nogil:
 
 cdef inline intp list_spots(const Search* search, intp start, unsigned mask, int32_t* spots) noexcept nogil:
     if search.goal.hidden != NULL:
-        mask = visible_lanes(search, start, mask)
+        mask = visible_lanes(search.goal.hidden, search.index, start, mask)
     vi_pack(spots, vi_add(vi_splat(start), vi_lanes()), mask)
     return lane_count(mask)
 
@@ -48,24 +40,27 @@ cdef void filter_rows(Search* search, form* kind, const coord* points, const int
     make_room_if_full(search)
 
 
-cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp start, uint64_t mask) noexcept nogil:
+cdef inline void keep_least(
+    Search* search, const vi* keys, const int32_t* starts, const int32_t* masks, int vectors, bint are_adjacent
+) noexcept nogil:
     """For k=1: lower the threshold to the least key, and keep the spots that pass, all under that key."""
     cdef Candidates* buffer = &search.candidates
     cdef Thresholds* thresholds = &search.thresholds
     cdef vi lane_minima = vi_splat(OPEN)
     cdef uint64_t passing = 0
-    cdef int v, _
+    cdef int place, v, _
     for v in range(vectors):
-        lane_minima = vi_select(mask >> v * LANES & ALL_LANES, vi_min(lane_minima, keys[v]), lane_minima)
+        lane_minima = vi_select(masks[v], vi_min(lane_minima, keys[v]), lane_minima)
     cdef int32_t least = vi_least(lane_minima), threshold = min(thresholds.passing, threshold_past(search, least))
     for v in range(vectors):
-        passing |= <uint64_t>lanes_within(keys[v], threshold) << v * LANES
-    passing &= mask
+        passing |= <uint64_t>(lanes_within(keys[v], threshold) & masks[v]) << v * LANES
     cdef intp count = buffer.count * (thresholds.least <= threshold)  # a clear improvement outdates all before it
     thresholds.passing, thresholds.least = threshold, min(thresholds.least, least)
     while True:  # two at a time without a branch, since most leaves give none, one, or a point and its copy
         for _ in range(2):
-            buffer.keys[count], buffer.spots[count] = least, start + first_lane(passing | 1ULL << 63)
+            place = first_lane(passing | 1ULL << (vectors * LANES - 1))
+            buffer.keys[count] = least
+            buffer.spots[count] = starts[0] + place if are_adjacent else starts[node_of(place)] + lane_of(place)
             count += passing != 0
             passing &= passing - 1
         if not passing:
@@ -73,66 +68,85 @@ cdef inline void keep_least(Search* search, const vi* keys, int vectors, intp st
     buffer.count = count
 
 
-cdef uint64_t pass_leading_axes(const Search* search, form* kind, const coord* points, uint64_t mask) noexcept nogil:
-    cdef uint64_t passing = 0
-    cdef vi keys
-    cdef int v
-    for v in range(LEAF_VECTORS):
-        if mask >> v * LANES:
-            keys = leading_keys(&search.index.space, &search.query, kind, points + v * LANES)
-            passing |= <uint64_t>lanes_within(keys, search.thresholds.passing) << v * LANES
-    return passing
-
-
-cdef inline void filter_spots(
-    Search* search, form* kind, const coord* points, intp start, uint64_t mask, int vectors
+cdef inline void block_keys(
+    const Search* search, form* kind, const coord* points, const int32_t* starts, int count, bint are_adjacent,
+    bint is_partial, vi* keys,
 ) noexcept nogil:
-    """The spots are those from `start` that are in the mask, which spans a few vectors."""
-    cdef const Space* space = &search.index.space
-    cdef Candidates arrays = search.candidates  # a copy, which no vector store can seem to change
-    cdef intp count = 0
-    cdef int32_t passing = search.thresholds.passing
-    cdef int32_t spots[LEAF_SPOTS + LANES]
-    cdef vi keys[LEAF_VECTORS]
-    cdef unsigned lanes
+    cdef const coord* vectors[LEAF_VECTORS]
     cdef int v
-    mask &= present_from(search.index, start)
-    if not is_unrolled(kind) and space.by_row:
-        for v in range(vectors):
-            count += list_spots(search, start + v * LANES, mask >> v * LANES & ALL_LANES, spots + count)
-        filter_rows(search, kind, points, spots, count)
-        return
-    if not is_unrolled(kind) and vectors > 1 and space.leading_count and passing != OPEN:
-        mask &= pass_leading_axes(search, kind, points + start, mask)
-        if not mask:
-            return
-    for v in range(vectors):
-        keys[v] = vi_splat(OPEN)
-        if is_unrolled(kind) or space.points.d <= BRANCHLESS_AXES or mask >> v * LANES & ALL_LANES:
-            keys[v] = keys_of(space, &search.query, kind, points + start + v * LANES, COLUMNS)
+    for v in range(count):
+        vectors[v] = points + starts[0] + v * LANES if are_adjacent else points + starts[v]
+    keys_of(&search.index.space, &search.query, kind, &vectors[0], count, COLUMNS, is_partial, keys)
+
+
+cdef inline void filter_columns(
+    Search* search, form* kind, const coord* points, const int32_t* starts, const int32_t* masks, int blocks,
+    bint are_adjacent,
+) noexcept nogil:
+    """A constant number of blocks that are stored by column, without a branch."""
+    cdef Candidates arrays = search.candidates  # a copy, which no vector store can seem to change
+    cdef intp count = arrays.count
+    cdef vi keys[LEAF_VECTORS]
+    cdef int32_t lanes[LEAF_VECTORS]
+    cdef int v
+    block_keys(search, kind, points, starts, blocks, are_adjacent, False, keys)
     if search.thresholds.follows_least:
-        keep_least(search, keys, vectors, start, mask)
+        keep_least(search, keys, starts, masks, blocks, are_adjacent)
     else:
-        count = arrays.count
-        for v in range(vectors):
-            lanes = mask >> v * LANES & lanes_within(keys[v], passing)
-            if not is_unrolled(kind) and search.goal.hidden != NULL:
-                lanes = visible_lanes(search, start + v * LANES, lanes)
-            count = append_lanes(&arrays, count, keys[v], vi_add(vi_splat(start + v * LANES), vi_lanes()), lanes)
+        for v in range(blocks):
+            lanes[v] = masks[v] & lanes_within(keys[v], search.thresholds.passing)
+        for v in range(blocks if not is_unrolled(kind) and search.goal.hidden != NULL else 0):
+            lanes[v] = visible_lanes(search.goal.hidden, search.index, starts[v], lanes[v])
+        for v in range(blocks):
+            count = append_lanes(&arrays, count, keys[v], vi_add(vi_splat(starts[v]), vi_lanes()), lanes[v])
         search.candidates.count = count
     make_room_if_full(search)
 
 
-cdef void filter_blocks_as(
-    Search* search, const int32_t* starts, const int32_t* masks, intp count, form* kind, const coord* points
+cdef inline void pad_blocks(int32_t* starts, int32_t* masks, intp count) noexcept nogil:
+    cdef int v
+    for v in range(LEAF_VECTORS - 1):
+        starts[count + v], masks[count + v] = starts[0], 0
+
+
+cdef inline intp keep_by_leading_axes(
+    const Search* search, form* kind, const coord* points, int32_t* starts, int32_t* masks, intp count
 ) noexcept nogil:
+    cdef vi keys[LEAF_VECTORS]
+    cdef intp done = 0, kept = 0
+    cdef int v
+    pad_blocks(starts, masks, count)
+    while done < count:
+        block_keys(search, kind, points, starts + done, LEAF_VECTORS, False, True, keys)
+        for v in range(LEAF_VECTORS):
+            starts[kept] = starts[done + v]
+            masks[kept] = masks[done + v] & lanes_within(keys[v], search.thresholds.passing)
+            kept += masks[kept] != 0
+        done += LEAF_VECTORS
+    return kept
+
+
+cdef void filter_blocks_as(
+    Search* search, int32_t* starts, int32_t* masks, intp count, form* kind, const coord* points
+) noexcept nogil:
+    """The lists are used up, and have room for LEAF_VECTORS more."""
+    cdef const Space* space = &search.index.space
     cdef int32_t spots[LEAF_SPOTS + LANES]
-    cdef intp listed = 0, i
-    for i in range(count):
-        if not search.index.space.by_row:
-            filter_spots(search, kind, points, starts[i], masks[i], 1)
-            continue
-        listed += list_spots(search, starts[i], masks[i], spots + listed)
-        if listed > LEAF_SPOTS - LANES or i == count - 1:
-            filter_rows(search, kind, points, spots, listed)
-            listed = 0
+    cdef intp listed = 0, done = 0, i
+    if space.by_row:
+        for i in range(count):
+            listed += list_spots(search, starts[i], masks[i], spots + listed)
+            if listed > LEAF_SPOTS - LANES or i == count - 1:
+                filter_rows(search, kind, points, spots, listed)
+                listed = 0
+        return
+    if space.leading_count and search.thresholds.passing != OPEN:
+        count = keep_by_leading_axes(search, kind, points, starts, masks, count)
+    pad_blocks(starts, masks, count)
+    while done < count:
+        if form is not Minkowski and (has_cheap_keys(space, kind) or 2 * (count - done) > LEAF_VECTORS):
+            filter_columns(search, kind, points, starts + done, masks + done, LEAF_VECTORS, False)
+            done += LEAF_VECTORS
+        else:
+            filter_columns(search, kind, points, starts + done, masks + done, 1, True)
+            done += 1

@@ -15,6 +15,9 @@ cdef struct Answer:
     intp count
 
 
+cdef Answer NO_ANSWER = Answer(NULL, 0)
+
+
 cdef struct Collector:
     # What a search is for. Each file in collectors/ fills in one of these.
     void (*start)(Search*) noexcept nogil  # on entering an index: set the candidates' limit, and how to walk

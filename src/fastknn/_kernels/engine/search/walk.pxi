@@ -6,58 +6,100 @@
 
 cdef enum:
     UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
+    LISTED_BLOCKS = 3 * LANES  # are filtered at a time
+
+cdef int32_t[LANES] BLOCK_STARTS = list(range(0, LANES * LANES, LANES))
 
 
-cdef void record_spots(Search* search, intp start, intp count) noexcept nogil:
+cdef struct Blocks:
+    intp count
+    intp spots
+    int32_t starts[LISTED_BLOCKS + 2 * LANES]
+    int32_t masks[LISTED_BLOCKS + 2 * LANES]
+
+
+cdef void record_spots(Search* search, const Blocks* blocks) noexcept nogil:
     cdef Candidates* trace = search.goal.trace
-    cdef intp spot
-    if trace.count + count <= trace.room or candidates_enlarge(trace, 2 * (trace.count + count), search.meter):
-        for spot in range(start, start + count):
-            trace.spots[trace.count] = spot
-            trace.count += 1
+    cdef intp room = trace.count + blocks.spots, i
+    cdef vi spots
+    if room <= trace.room or candidates_enlarge(trace, 2 * room, search.meter):
+        for i in range(blocks.count):
+            spots = vi_add(vi_splat(blocks.starts[i]), vi_lanes())
+            trace.count = append_lanes(trace, trace.count, spots, spots, blocks.masks[i])
 
 
 cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept nogil:
     """Of the copies of one point, only the first k can win."""
-    cdef intp missing = search.goal.k
-    cdef bint is_hidden
     if search.goal.keeps_ties:
         return stop
-    if skips_no_row(search):
-        return min(stop, start + missing)
-    while missing and start < stop:
-        is_hidden = search.goal.hidden != NULL and search.goal.hidden[search.index.space.rows[start]]
-        missing -= present_from(search.index, start) & (not is_hidden)
-        start += 1
-    return start
+    return after_visible(search.goal.hidden, search.index, start, stop, search.goal.k)
+
+
+cdef inline void list_blocks(Blocks* blocks, intp start, intp count) noexcept nogil:
+    """From 1 to LANES * LANES spots."""
+    vi_store(blocks.starts + blocks.count, vi_add(vi_splat(start), vi_load(BLOCK_STARTS)))
+    vi_store(blocks.masks + blocks.count, vi_splat(ALL_LANES))
+    blocks.count += vectors_for(count)
+    blocks.spots += count
+    blocks.masks[blocks.count - 1] = ALL_LANES >> lane_of(-count)
+
+
+cdef inline void visit_blocks(Search* search, form* kind, const coord* points, Blocks* blocks) noexcept nogil:
+    cdef intp i
+    for i in range(blocks.count if search.index.removed != NULL else 0):
+        blocks.masks[i] &= present_from(search.index, blocks.starts[i])
+    if search.goal.trace != NULL:
+        record_spots(search, blocks)
+    if form is Plane or form is Volume:
+        filter_blocks_as(search, blocks.starts, blocks.masks, blocks.count, <Euclidean*>NULL, points)
+    else:
+        filter_blocks_as(search, blocks.starts, blocks.masks, blocks.count, kind, points)
+    spend(search, blocks.spots * (2 * search.index.space.leading_count or axes_of(&search.index.space, kind)))
+    blocks.count = blocks.spots = 0
 
 
 cdef void visit_spots(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
-    cdef intp count
+    cdef Blocks blocks
+    blocks.count = blocks.spots = 0
     while start < stop and search.thresholds.passing != CLOSED:
-        count = min(stop - start, <intp>LEAF_SPOTS)
-        if not is_unrolled(kind) and search.goal.trace != NULL:
-            record_spots(search, start, count)
-        filter_spots(search, kind, points, start, ~0ULL >> (64 - count), LEAF_VECTORS)
-        spend(search, count * (2 * search.index.space.leading_count or axes_of(&search.index.space, kind)))
-        start += count
+        list_blocks(&blocks, start, min(stop - start, <intp>LANES * LANES))
+        start += blocks.spots
+        visit_blocks(search, kind, points, &blocks)
+
+
+cdef inline void filter_leaf(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    cdef int32_t starts[LEAF_VECTORS]
+    cdef int32_t masks[LEAF_VECTORS]
+    cdef uint64_t mask = ~0ULL >> (64 - (stop - start)) & present_from(search.index, start)
+    cdef int v
+    for v in range(LEAF_VECTORS):
+        starts[v], masks[v] = start + v * LANES, mask >> v * LANES & ALL_LANES
+    filter_columns(search, kind, points, starts, masks, LEAF_VECTORS, True)
+
+
+cdef void visit_narrow_leaf(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    filter_leaf(search, kind, points, start, stop)
+    spend(search, (stop - start) * search.index.space.points.d)
+
+
+cdef inline bint is_narrow(const Search* search, form* kind) noexcept nogil:
+    return is_unrolled(kind) or (has_cheap_keys(&search.index.space, kind) and search.goal.trace == NULL)
 
 
 cdef inline void visit_leaf(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
-    if is_unrolled(kind) and stop - start <= LEAF_SPOTS:  # inlining pays only where a leaf is cheap
-        filter_spots(search, kind, points, start, ~0ULL >> (64 - (stop - start)), LEAF_VECTORS)
-    else:
+    if stop - start > LEAF_SPOTS or not is_narrow(search, kind):
         visit_spots(search, kind, points, start, stop)
+    elif form is Plane or form is Volume:  # inlining pays only where a leaf is cheap
+        filter_leaf(search, kind, points, start, stop)
+    elif form is not Minkowski:
+        visit_narrow_leaf(search, kind, points, start, stop)
 
 
 cdef void visit_copies(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
     stop = end_of_copies(search, start, stop)
     if search.candidates.limit == search.goal.k <= stop - start:  # the threshold will fall without ranking them
         search.candidates.limit += 1
-    if is_unrolled(kind) and stop - start <= LANES:
-        filter_spots(search, kind, points, start, first_lanes(stop - start), 1)
-    else:
-        visit_spots(search, kind, points, start, stop)
+    visit_leaf(search, kind, points, start, stop)
     cdef const Candidates* buffer = &search.candidates
     if buffer.count and stop - start >= search.goal.k and skips_no_row(search):
         if start <= buffer.spots[buffer.count - 1] < stop:  # they have passed, and so are k points with one key
@@ -77,11 +119,23 @@ cdef inline void visit_child(
 
 
 cdef void visit_pending(Search* search, form* kind, const coord* points) noexcept nogil:
+    """Wide leaves make one list of blocks, so that no vector is spent on filling up a short one."""
     cdef Walk* walk = &search.walk
-    cdef intp i
+    cdef Blocks blocks
+    cdef intp count, i
+    blocks.count = blocks.spots = 0
     for i in range(walk.pending):
-        if walk.pending_keys[i] <= search.thresholds.passing:
+        count = walk.pending_stops[i] - walk.pending_starts[i]
+        if walk.pending_keys[i] > search.thresholds.passing:
+            continue
+        if is_narrow(search, kind) or search.thresholds.follows_least or count > LANES * LANES:
             visit_leaf(search, kind, points, walk.pending_starts[i], walk.pending_stops[i])
+            continue
+        list_blocks(&blocks, walk.pending_starts[i], count)
+        if blocks.count >= LISTED_BLOCKS:
+            visit_blocks(search, kind, points, &blocks)
+    if blocks.count:
+        visit_blocks(search, kind, points, &blocks)
     spend(search, walk.pending * UNROLLED_LEAF_WORK if is_unrolled(kind) else 0)
     walk.pending = 0
 
@@ -90,9 +144,11 @@ cdef inline vi box_keys(const Search* search, form* kind, const coord* _, intp n
     cdef const Space* space = &search.index.space
     cdef intp size = 2 * LANES * axes_of(space, kind)
     cdef const coord* boxes = <const coord*>search.index.tree.boxes + number * size
+    cdef vi keys
     if not is_unrolled(kind):
         search.meter.work += size
-    return keys_of(space, &search.query, kind, boxes, shape)
+    keys_of(space, &search.query, kind, &boxes, 1, shape, False, &keys)
+    return keys
 
 
 cdef inline void visit_node(

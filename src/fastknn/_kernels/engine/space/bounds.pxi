@@ -24,6 +24,11 @@
 # Keys are made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is.
 # The sum in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
 #
+# Packets measure points and queries from a centre c, with three roundings each, before they subtract. That adds u to
+# the error, which stays under 8u in three dimensions, and 7u times the sum of the scaled |q - c| to the slack s. A
+# point's place takes the last ten bits of its key K, which is a factor of 1 + 2^-13. So a point as near as that one has
+# F <= (1 + 24u) (F_K + 2 s). For p=2, (a + b)^2 <= (1 + 2^-12) a^2 + (1 + 2^12) b^2 makes that linear in K too.
+#
 # Byte codes. A point is weighted, centred, divided by one step for all axes, clipped to a cube and rounded: x -> c(x).
 # Clipping moves no two points apart, and rounding moves a clipped point by its residual e. So in the codes' norm N,
 #
@@ -43,6 +48,7 @@
 cdef enum:
     OPEN = 0x7F800000  # the key inf: as a threshold it passes everything
     CLOSED = -1  # passes nothing
+    PACKET_PLACES = 1 << 10
 
 cdef double ROUNDING = 1.0 / (1 << 24)  # u
 cdef double FLOAT64_ROUNDING = 1.0 / (1LL << 53)
@@ -160,6 +166,11 @@ cdef inline bint is_beyond(bint squares, double scaled_gap, int32_t threshold) n
     return (scaled_gap * fabs(scaled_gap) if squares else scaled_gap) > bits_float(threshold)
 
 
+cdef inline double widest_gap_within(const Metric* metric, double distance) noexcept nogil:
+    """No pair within the distance is farther apart on any axis, with its weight. This one is in float64."""
+    return norm_of_distance(metric, distance) * (1 + 2 * refine_error(metric.d)) + 2 * SMALLEST_CHORD
+
+
 cdef inline int32_t certain_for_distance(const Bounds* bounds, const Margin* margin, double distance) noexcept nogil:
     """Every point with a key up to this is within the distance."""
     cdef double norm = norm_less_offset(bounds, margin, distance) * (1 - bounds.error) - margin.slack
@@ -168,6 +179,22 @@ cdef inline int32_t certain_for_distance(const Bounds* bounds, const Margin* mar
     if not norm > 0:
         return CLOSED
     return float_bits(<float>min(to_key_scale(bounds, norm), bounds.ceiling)) - 1  # the cast may have rounded up
+
+
+cdef inline float key_of_distance(const Bounds* bounds, double distance) noexcept nogil:
+    cdef double key = to_key_scale(bounds, norm_of_distance(bounds.metric, distance) * bounds.unit)
+    return key if key < bounds.ceiling else INFINITY
+
+
+cdef inline float packet_floor(const Bounds* bounds, double spread) noexcept nogil:
+    cdef double slack = 2 * SECOND_ORDER * (bounds.slack + 7 * ROUNDING * spread)
+    return min(slack * slack * (1 + (1 << 12)) if bounds.squares else slack, LARGEST_KEY)
+
+
+cdef inline vi packet_threshold(vi keys, float floor) noexcept nogil:
+    """No point as near as the one with this key has a larger key."""
+    cdef vf finite = vi_as_float(vi_min(keys, vi_splat(OPEN)))
+    return vf_bits(vf_muladd(finite, vf_splat(1 + 1.0 / (1 << 11)), vf_splat(floor)))
 
 
 cdef inline double code_residual(Norm norm, double measured, intp d) noexcept nogil:

@@ -44,6 +44,11 @@ cdef inline intp axes_of(const Space* space, form* _) noexcept nogil:
     return 2 if form is Plane else 3 if form is Volume else space.points.d
 
 
+cdef inline bint has_cheap_keys(const Space* space, form* _) noexcept nogil:
+    """Whether the keys of a vector cost less than a branch around them."""
+    return form is not Minkowski and space.points.d <= BRANCHLESS_AXES and not space.by_row
+
+
 cdef inline reals per_axis(reals zero, const void* values, intp step, Shape shape) noexcept nogil:
     return v_load(zero, values, step * LANES) if shape == ROW else v_splat(zero, values, step)
 
@@ -70,7 +75,8 @@ cdef inline vd periodic_gaps(
 
 
 cdef inline reals scaled_gaps(
-    const Space* space, const Query* query, form* kind, reals zero, const void* values, intp step, Shape shape
+    const Space* space, const Query* query, form* kind, reals zero, const void* values, intp step, Shape shape,
+    bint may_bend,
 ) noexcept nogil:
     """The differences from the query, of either sign."""
     cdef intp first = step * (LANES if shape == ROW else space.points.column_step if shape == COLUMNS else 2 * LANES)
@@ -85,7 +91,7 @@ cdef inline reals scaled_gaps(
     if is_unrolled(kind):
         return gaps
     if reals is vd:
-        if query.wraps:
+        if may_bend and query.wraps:
             gaps = periodic_gaps(<double*>values + first, query.point + axis, space.metric.periods + axis, shape)
     return v_mul(gaps, per_axis(zero, <void*>space.scales32 if reals is vf else <void*>space.scales, step, shape))
 
@@ -95,10 +101,11 @@ cdef inline reals combine(form* _, reals a, reals b) noexcept nogil:
 
 
 cdef inline reals accumulate(
-    const Space* space, const Query* query, form* kind, reals total, const void* values, intp step, Shape shape
+    const Space* space, const Query* query, form* kind, reals total, const void* values, intp step, Shape shape,
+    bint may_bend,
 ) noexcept nogil:
-    cdef reals gaps = scaled_gaps(space, query, kind, total, values, step, shape)
-    if form is Euclidean and query.is_pulled:
+    cdef reals gaps = scaled_gaps(space, query, kind, total, values, step, shape, may_bend)
+    if form is Euclidean and may_bend and query.is_pulled:
         return v_muladd(v_abs(gaps), v_add(v_abs(gaps), per_axis(total, query.pulls, step, shape)), total)
     if form is Euclidean or is_unrolled(kind):
         return v_muladd(gaps, gaps, total)
@@ -114,7 +121,7 @@ cdef inline vf with_powers(
     cdef vf top = rough_log2(largest), powers = vf_splat(0), logs
     cdef intp step
     for step in range(vectors_for(space.points.d) if shape == ROW else space.points.d):
-        logs = rough_log2(vf_abs(v_narrow(scaled_gaps(space, query, kind, zero, values, step, shape))))
+        logs = rough_log2(vf_abs(v_narrow(scaled_gaps(space, query, kind, zero, values, step, shape, True))))
         logs = vf_max(vf_min(vf_mul(vf_sub(logs, top), vf_splat(p)), vf_splat(0)), vf_splat(-100))
         powers = vf_add(powers, rough_exp2(logs))
     if shape == ROW:
@@ -122,17 +129,50 @@ cdef inline vf with_powers(
     return vf_mul(largest, rough_exp2(vf_mul(vf_sub(rough_log2(powers), vf_splat(127)), vf_splat(1 / p))))
 
 
-cdef inline vf norms_of(
-    const Space* space, const Query* query, form* kind, reals zero, const void* values, Shape shape
+cdef void bent_keys(
+    const Space* space, const Query* query, form* kind, const reals* zero, const void** vectors, int count,
+    Shape shape, bint is_partial, vi* keys,
 ) noexcept nogil:
-    cdef reals total = zero
-    cdef intp step
-    for step in range(axes_of(space, kind)):
-        total = accumulate(space, query, kind, total, values, step, shape)
-    if form is Minkowski:
-        return with_powers(space, query, kind, zero, values, shape, v_narrow(total))
+    """For a query that wraps or is pulled. It is out of line, so that the loops for the others unroll."""
+    cdef reals total
+    cdef intp step, axis
+    cdef int v
+    for v in range(count):
+        total = zero[0]
+        for step in range(space.leading_count if is_partial else space.points.d):
+            axis = space.leading_axes[step] if is_partial else step
+            total = accumulate(space, query, kind, total, vectors[v], axis, shape, True)
+        keys[v] = vf_bits(v_narrow(total))
+
+
+cdef inline void keys_in(
+    const Space* space, const Query* query, form* kind, reals zero, const void** vectors, int count, Shape shape,
+    bint is_partial, vi* keys,
+) noexcept nogil:
+    """Of a few vectors, which share each load of the query. Partial keys are of the leading axes alone."""
+    cdef reals totals[LEAF_VECTORS]
+    cdef vi bent[LEAF_VECTORS]
+    cdef const void* copies[LEAF_VECTORS]
+    cdef intp step, axis
+    cdef int v
+    if not is_unrolled(kind) and (query.wraps | query.is_pulled):
+        for v in range(count):  # what a call can reach must live in memory
+            copies[v] = vectors[v]
+        bent_keys(space, query, kind, &zero, &copies[0], count, shape, is_partial, bent)
+        for v in range(count):
+            keys[v] = bent[v]
     else:
-        return v_narrow(total)
+        for v in range(count):
+            totals[v] = zero
+        for step in range(space.leading_count if is_partial else axes_of(space, kind)):
+            axis = space.leading_axes[step] if is_partial else step
+            for v in range(count):
+                totals[v] = accumulate(space, query, kind, totals[v], vectors[v], axis, shape, False)
+        for v in range(count):
+            keys[v] = vf_bits(v_narrow(totals[v]))
+    if form is Minkowski and not is_partial:
+        for v in range(count):
+            keys[v] = vf_bits(with_powers(space, query, kind, zero, vectors[v], shape, vi_as_float(keys[v])))
 
 
 cdef inline void row_keys_in(
@@ -148,10 +188,10 @@ cdef inline void row_keys_in(
         for i in range(ROWS_AT_ONCE):
             for line in range(sizeof(reals) // CACHE_LINE):
                 prefetch(<const char*>rows[ROWS_AT_ONCE + i] + step * stride * sizeof(reals) + line * CACHE_LINE)
-        first = accumulate(space, query, kind, first, rows[0], step, ROW)
-        second = accumulate(space, query, kind, second, rows[1], step, ROW)
-        third = accumulate(space, query, kind, third, rows[2], step, ROW)
-        fourth = accumulate(space, query, kind, fourth, rows[3], step, ROW)
+        first = accumulate(space, query, kind, first, rows[0], step, ROW, True)
+        second = accumulate(space, query, kind, second, rows[1], step, ROW, True)
+        third = accumulate(space, query, kind, third, rows[2], step, ROW, True)
+        fourth = accumulate(space, query, kind, fourth, rows[3], step, ROW, True)
     totals[0], totals[1], totals[2], totals[3] = v_narrow(first), v_narrow(second), v_narrow(third), v_narrow(fourth)
     for i in range(ROWS_AT_ONCE):
         norm = vf_most(totals[i]) if form is Chebyshev or form is Minkowski else vf_total(totals[i])
@@ -169,29 +209,14 @@ cdef inline void row_keys(
         row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, stride, keys)
 
 
-cdef inline vi keys_of(
-    const Space* space, const Query* query, form* kind, const coord* values, Shape shape
+cdef inline void keys_of(
+    const Space* space, const Query* query, form* kind, const coord** vectors, int count, Shape shape, bint is_partial,
+    vi* keys,
 ) noexcept nogil:
     if coord is float:
-        return vf_bits(norms_of(space, query, kind, vf_splat(0), values, shape))
+        keys_in(space, query, kind, vf_splat(0), <const void**>vectors, count, shape, is_partial, keys)
     else:
-        return vf_bits(norms_of(space, query, kind, vd_splat(0), values, shape))
-
-
-cdef inline vi leading_keys_in(
-    const Space* space, const Query* query, form* kind, reals total, const void* values
-) noexcept nogil:
-    cdef intp i
-    for i in range(space.leading_count):
-        total = accumulate(space, query, kind, total, values, space.leading_axes[i], COLUMNS)
-    return vf_bits(v_narrow(total))
-
-
-cdef inline vi leading_keys(const Space* space, const Query* query, form* kind, const coord* values) noexcept nogil:
-    if coord is float:
-        return leading_keys_in(space, query, kind, vf_splat(0), values)
-    else:
-        return leading_keys_in(space, query, kind, vd_splat(0), values)
+        keys_in(space, query, kind, vd_splat(0), <const void**>vectors, count, shape, is_partial, keys)
 
 
 cdef inline intp unrolled_axes(const Space* space) noexcept nogil:

@@ -79,14 +79,23 @@ cdef void copy_line(const char* values, intp step, intp count, bint is_double, c
 
 
 cdef void gather_columns(const Matrix* source, const int32_t* rows, const Matrix* part, coord* target) noexcept nogil:
-    cdef const coord* values
-    cdef intp i, j
-    for i in range(part.n):
-        values = <coord*>address(source, rows[i], 0)
-        prefetch(address(source, rows[min(i + LANES, part.n - 1)], 0))
-        prefetch(address(source, rows[min(i + LANES, part.n - 1)], part.d - 1))
+    """Sixteen rows at a time, while the next ones are fetched."""
+    cdef const coord* values[LANES]
+    cdef const coord* ahead
+    cdef intp step = source.column_step, first = 0, count, i, j
+    while first < part.n:
+        count = min(part.n - first, <intp>LANES)
+        for i in range(LANES):
+            values[i] = <coord*>address(source, rows[first + min(i, count - 1)], 0)
+            ahead = <coord*>address(source, rows[min(first + LANES + i, part.n - 1)], 0)
+            for j in range(part.d * sizeof(coord) // CACHE_LINE + 2):
+                prefetch(ahead + min(j * <intp>(CACHE_LINE // sizeof(coord)), part.d - 1) * step)
         for j in range(part.d):
-            target[j * part.column_step + i] = values[j * source.column_step]
+            prefetch(target + j * part.column_step + first + 2 * LANES)
+            prefetch(target + j * part.column_step + first + 2 * LANES + LANES // 2)
+            for i in range(count):
+                target[j * part.column_step + first + i] = values[i][j * step]
+        first += LANES
 
 
 cdef void copy_chosen(const Matrix* source, const int32_t* spots, const Matrix* part, coord* target) noexcept nogil:

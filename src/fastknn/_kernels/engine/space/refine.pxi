@@ -11,6 +11,15 @@ cdef enum:
 cdef double SMALLEST_SAFE_SUM = 1e-280  # below it, terms that underflowed could matter
 
 
+cdef struct Queries:
+    const double* points
+    const int32_t* owners  # for each spot, where its query starts; NULL if there is just one
+
+
+cdef inline const double* query_of(Queries queries, intp place) noexcept nogil:
+    return queries.points if queries.owners == NULL else queries.points + queries.owners[place]
+
+
 cdef inline double weighted_separation(const Space* space, const double* query, intp spot, intp axis) noexcept nogil:
     cdef double difference = value_at(&space.points, spot, axis) - query[axis]
     return space.metric.roots[axis] * separation(space.metric, difference, axis)
@@ -85,42 +94,42 @@ cdef inline void sum_interleaved(
 
 
 cdef inline void sum_all(
-    const Space* space, const coord* points, Norm norm, bint is_bare, intp d, const double* query,
+    const Space* space, const coord* points, Norm norm, bint is_bare, intp d, Queries queries,
     const int32_t* spots, intp count, double* sums,
 ) noexcept nogil:
     cdef const coord* row
     cdef double total, difference
     cdef intp i, j
-    if d > LONGEST_SINGLE_SUM:
+    if d > LONGEST_SINGLE_SUM and queries.owners == NULL:
         for i in range((count + INTERLEAVED - 1) // INTERLEAVED):
             j = i * INTERLEAVED
-            sum_interleaved(space, points, norm, is_bare, query, spots + j, count - j, sums + j)
+            sum_interleaved(space, points, norm, is_bare, queries.points, spots + j, count - j, sums + j)
         return
     for i in range(count):
         row, total = points + spots[i] * space.points.row_step, 0
         for j in range(d):
-            difference = row[j * space.points.column_step] - query[j]
+            difference = row[j * space.points.column_step] - query_of(queries, i)[j]
             total = with_term(norm, total, term_of(space.metric, norm, is_bare, difference, j))
         sums[i] = total
 
 
 cdef inline void sum_powers(
-    const Space* space, const coord* points, const double* query, const int32_t* spots, intp count, double* sums
+    const Space* space, const coord* points, Queries queries, const int32_t* spots, intp count, double* sums
 ) noexcept nogil:
     """Each call has constant arguments, so that it compiles to a loop of its own."""
     cdef intp d = space.points.d
     if space.metric.norm == MANHATTAN:
-        sum_all(space, points, MANHATTAN, False, d, query, spots, count, sums)
+        sum_all(space, points, MANHATTAN, False, d, queries, spots, count, sums)
     elif space.metric.norm == CHEBYSHEV:
-        sum_all(space, points, CHEBYSHEV, False, d, query, spots, count, sums)
+        sum_all(space, points, CHEBYSHEV, False, d, queries, spots, count, sums)
     elif not space.metric.is_bare:
-        sum_all(space, points, EUCLIDEAN, False, d, query, spots, count, sums)
+        sum_all(space, points, EUCLIDEAN, False, d, queries, spots, count, sums)
     elif d == 2:
-        sum_all(space, points, EUCLIDEAN, True, 2, query, spots, count, sums)
+        sum_all(space, points, EUCLIDEAN, True, 2, queries, spots, count, sums)
     elif d == 3:
-        sum_all(space, points, EUCLIDEAN, True, 3, query, spots, count, sums)
+        sum_all(space, points, EUCLIDEAN, True, 3, queries, spots, count, sums)
     else:
-        sum_all(space, points, EUCLIDEAN, True, d, query, spots, count, sums)
+        sum_all(space, points, EUCLIDEAN, True, d, queries, spots, count, sums)
 
 
 cdef inline double angle(const Space* space, const double* query, intp spot, double chord) noexcept nogil:
@@ -133,7 +142,7 @@ cdef inline double angle(const Space* space, const double* query, intp spot, dou
 
 
 cdef inline void take_roots(
-    const Space* space, const double* query, const int32_t* spots, intp count, double* sums
+    const Space* space, Queries queries, const int32_t* spots, intp count, double* sums
 ) noexcept nogil:
     cdef intp done = 0, i
     cdef unsigned doubtful
@@ -144,37 +153,44 @@ cdef inline void take_roots(
         doubtful &= first_lanes(count - done)
         vd_store(sums + done, vd_sqrt(totals))
         while doubtful:
-            sums[done + first_lane(doubtful)] = rescaled_distance(space, query, spots[done + first_lane(doubtful)])
+            i = done + first_lane(doubtful)
+            sums[i] = rescaled_distance(space, query_of(queries, i), spots[i])
             doubtful &= doubtful - 1
         done += LANES
     for i in range(done, count):
         if SMALLEST_SAFE_SUM < sums[i] < INFINITY:
             sums[i] = sqrt(sums[i])
         else:
-            sums[i] = rescaled_distance(space, query, spots[i])
+            sums[i] = rescaled_distance(space, query_of(queries, i), spots[i])
 
 
-cdef inline void refine(
-    const Space* space, const double* query, const int32_t* spots, intp count, double* distances
+cdef inline void refine_pairs(
+    const Space* space, Queries queries, const int32_t* spots, intp count, double* distances
 ) noexcept nogil:
     """The reported distance to each spot. `distances` has room for whole vectors."""
     cdef intp i
     if space.metric.norm == MINKOWSKI:
         for i in range(count):
-            distances[i] = rescaled_distance(space, query, spots[i])
+            distances[i] = rescaled_distance(space, query_of(queries, i), spots[i])
         return
     if space.points.is_double:
-        sum_powers(space, <double*>space.points.data, query, spots, count, distances)
+        sum_powers(space, <double*>space.points.data, queries, spots, count, distances)
     else:
-        sum_powers(space, <float*>space.points.data, query, spots, count, distances)
+        sum_powers(space, <float*>space.points.data, queries, spots, count, distances)
     if space.metric.report == COSINE:
         for i in range(count):
             distances[i] /= 2
     elif space.metric.norm == EUCLIDEAN:
-        take_roots(space, query, spots, count, distances)
+        take_roots(space, queries, spots, count, distances)
         if space.metric.report == ANGLE:
             for i in range(count):
-                distances[i] = angle(space, query, spots[i], distances[i])
+                distances[i] = angle(space, query_of(queries, i), spots[i], distances[i])
+
+
+cdef void refine(
+    const Space* space, const double* query, const int32_t* spots, intp count, double* distances
+) noexcept nogil:
+    refine_pairs(space, Queries(query, NULL), spots, count, distances)
 
 
 cdef inline int64_t refine_work(const Space* space, intp count) noexcept nogil:

@@ -67,3 +67,13 @@ cdef inline int32_t home_of(const Index* index, const Query* query) noexcept nog
         following = lower ^ ((lower ^ cuts[place].sides[1]) & -is_upper)
         if following == place:
             return cuts[place].slot + (is_upper & (lower == place))
+
+
+cdef inline int32_t slot_of_spot(const Tree* tree, int32_t spot) noexcept nogil:
+    """The leaf that holds a stored point."""
+    cdef intp number = tree.node_count - 1, lane
+    while True:
+        lane = lane_count(vi_less(vi_load(tree.nodes[number].starts + 1), vi_splat(spot + 1)))
+        if tree.nodes[number].children[lane] < 0:
+            return number * LANES + lane
+        number = tree.nodes[number].children[lane]

@@ -79,6 +79,30 @@ cdef inline uint64_t present_from(const Index* index, intp start) noexcept nogil
     return ~(words[0] >> (start & 7) | words[1] << 1 << (63 - (start & 7)))
 
 
+cdef unsigned visible_lanes(const uint8_t* hidden, const Index* index, intp start, unsigned mask) noexcept nogil:
+    cdef unsigned rest = mask
+    cdef int lane
+    while rest:
+        lane = first_lane(rest)
+        mask ^= (hidden[index.space.rows[start + lane]] != 0) << lane
+        rest &= rest - 1
+    return mask
+
+
+cdef inline bint is_visible(const uint8_t* hidden, const Index* index, intp spot) noexcept nogil:
+    return present_from(index, spot) & (hidden == NULL or not hidden[index.space.rows[spot]])
+
+
+cdef intp after_visible(const uint8_t* hidden, const Index* index, intp start, intp stop, intp count) noexcept nogil:
+    """The spot after so many that are neither hidden nor removed, or `stop`."""
+    if hidden == NULL and index.removed == NULL:
+        return min(stop, start + count)
+    while count and start < stop:
+        count -= is_visible(hidden, index, start)
+        start += 1
+    return start
+
+
 cdef inline intp node_of(intp slot) noexcept nogil:
     return <size_t>slot // LANES
 

@@ -178,13 +178,13 @@ cdef void grow(Builder* builder, coord* points, intp start, intp stop, intp dept
     grow(builder, points, start, stop, depth + 1)
 
 
-cdef inline intp column_bytes(const Space* space, intp count) noexcept nogil:
-    return (count + OVERREAD) * (4 << space.points.is_double)
+cdef inline intp column_bytes(bint is_double, intp count) noexcept nogil:
+    return (count + OVERREAD) * (4 << is_double)
 
 
-cdef inline intp split_scratch_bytes(const Space* space, intp count) noexcept nogil:
+cdef inline intp split_scratch_bytes(bint is_double, intp count) noexcept nogil:
     """A column to partition, one for medians, one to gather, and marks. Pages that are never touched cost nothing."""
-    return 3 * column_bytes(space, count) + 2 * vectors_for(count + LANES)
+    return 3 * column_bytes(is_double, count) + 2 * vectors_for(count + LANES)
 
 
 cdef void split_range(Builder* builder, intp start, intp stop, intp depth) noexcept nogil:
@@ -193,8 +193,8 @@ cdef void split_range(Builder* builder, intp start, intp stop, intp depth) noexc
     cdef int bits
     frexp(points.n, &bits)
     builder.median_depth = 2 * bits
-    builder.gathered = <char*>builder.scratch + 2 * column_bytes(builder.space, stop - start)
-    builder.marks = <uint16_t*>(<char*>builder.gathered + column_bytes(builder.space, stop - start))
+    builder.gathered = <char*>builder.scratch + 2 * column_bytes(points.is_double, stop - start)
+    builder.marks = <uint16_t*>(<char*>builder.gathered + column_bytes(points.is_double, stop - start))
     if points.is_double:
         grow(builder, <double*>points.data, start, stop, depth)
     else:

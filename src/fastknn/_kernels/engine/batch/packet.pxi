@@ -1,0 +1,309 @@
+# One walk for sixteen nearby queries, with a query in each lane: a filter for the k nearest in up to three dimensions.
+#
+# It works in float32, from the middle of the queries. Each lane keeps its least keys in order, and each key carries
+# its point's place in `spots`. Those that pass in the end go to the same refine step and heap as any candidates.
+#
+# Uses: space/metric, space/bounds, space/points, space/keys, tree/nodes, tree/boxes, search/search
+
+cdef enum:
+    PACKET_AXES = 3  # missing ones are zero
+    MOST_RANKS = 40
+    SPARE_RANKS = 2  # one for a tie, and one to show that there are no more
+    RANKS_AT_ONCE = 4  # they stay in registers
+    NEARBY_BATCH = 64  # each step of a batch waits for the one before, so a batch is more than a leaf
+    # What the steps cost, in cycles, as `perf` shows them.
+    NODE_EFFORT = 100
+    BLOCK_EFFORT = 25
+    POINT_EFFORT = 3
+
+
+cdef struct Packet:
+    vf queries[PACKET_AXES]
+    vi limits  # from `max_distance`
+    vi passing
+    vi ranks[MOST_RANKS]
+    vi waiting[NEARBY_BATCH + LEAF_SPOTS]  # keys that are not yet ranked
+    float nearby[PACKET_AXES][NEARBY_BATCH + LEAF_SPOTS + LANES]  # points in reach of the queries' box
+    float lows[PACKET_AXES]  # that box
+    float highs[PACKET_AXES]
+    int32_t reach  # the largest of `passing`
+    float floor  # see `packet_threshold`
+    double centre[PACKET_AXES]
+    double scales[PACKET_AXES]
+    float centre32[PACKET_AXES]
+    float scales32[PACKET_AXES]
+    Norm norm
+    const Goal* goal
+    intp depth  # of the ranks
+    intp effort  # that is left; when it runs out the queries are better off alone
+    intp d
+    const Bounds* bounds
+    intp home  # the node of the first leaf that it met
+    intp nearby_count
+    intp ranked_count
+    int32_t spots[PACKET_PLACES + LANES]  # of the ranked points, and then of the nearby ones
+
+
+cdef inline vf add_gap(Norm norm, vf total, vf gap) noexcept nogil:
+    if norm == EUCLIDEAN:
+        return vf_muladd(gap, gap, total)
+    return vf_add(total, vf_abs(gap)) if norm == MANHATTAN else vf_max(total, vf_abs(gap))
+
+
+cdef inline vf gap_between(vf low, vf high, vf other_low, vf other_high) noexcept nogil:
+    return vf_max(vf_max(vf_sub(low, other_high), vf_sub(other_low, high)), vf_splat(0))
+
+
+cdef inline vf from_centre(const Packet* packet, const coord* values, intp step, intp axis) noexcept nogil:
+    if axis >= packet.d:
+        return vf_splat(0)
+    if coord is float:
+        return centred(vf_load(values + axis * step), packet.centre32, packet.scales32, axis)
+    else:
+        return centred(vd_load(values + axis * step), packet.centre, packet.scales, axis)
+
+
+cdef inline vf centred(reals values, const void* centre, const void* scales, intp axis) noexcept nogil:
+    return v_narrow(v_mul(v_sub(values, v_splat(values, centre, axis)), v_splat(values, scales, axis)))
+
+
+cdef inline void set_passing(Packet* packet, vi passing) noexcept nogil:
+    packet.passing, packet.reach = passing, float_bits(vf_most(vi_as_float(passing)))
+
+
+cdef inline void rank_waiting(vi* ranks, vi* waiting, intp count) noexcept nogil:
+    """Each of a few ranks keeps the lesser keys, and hands the others on."""
+    cdef vi kept[RANKS_AT_ONCE]
+    cdef vi keys, greater
+    cdef intp i
+    cdef int rank
+    for rank in range(RANKS_AT_ONCE):
+        kept[rank] = ranks[rank]
+    for i in range(count):
+        keys = waiting[i]
+        for rank in range(RANKS_AT_ONCE):
+            greater = vi_max(kept[rank], keys)
+            kept[rank], keys = vi_min(kept[rank], keys), greater
+        waiting[i] = keys
+    for rank in range(RANKS_AT_ONCE):
+        ranks[rank] = kept[rank]
+
+
+cdef inline intp pass_nearby(Packet* packet, Norm norm) noexcept nogil:
+    """Keep the keys of the points that pass in any lane, unless ranking them costs less than that test."""
+    cdef vf x = packet.queries[0], y = packet.queries[1], z = packet.queries[2], total
+    cdef vi above = vi_add(packet.passing, vi_splat(1)), place = vi_splat(packet.ranked_count)
+    cdef intp count = packet.nearby_count, kept = 0, i
+    for i in range(count):
+        total = add_gap(norm, vf_splat(0), vf_sub(x, vf_splat(packet.nearby[0][i])))
+        total = add_gap(norm, total, vf_sub(y, vf_splat(packet.nearby[1][i])))
+        total = add_gap(norm, total, vf_sub(z, vf_splat(packet.nearby[2][i])))
+        packet.waiting[kept] = vi_or(vi_and(vf_bits(total), vi_splat(-PACKET_PLACES)), place)
+        place = vi_add(place, vi_splat(1))
+        kept += packet.depth == RANKS_AT_ONCE or vi_less(vf_bits(total), above) != 0
+    return kept
+
+
+cdef void rank_nearby(Packet* packet) noexcept nogil:
+    cdef intp count, group
+    if packet.norm == EUCLIDEAN:
+        count = pass_nearby(packet, EUCLIDEAN)
+    else:
+        count = pass_nearby(packet, MANHATTAN if packet.norm == MANHATTAN else CHEBYSHEV)
+    for group in range(packet.depth // RANKS_AT_ONCE):
+        rank_waiting(packet.ranks + group * RANKS_AT_ONCE, packet.waiting, count)
+    set_passing(packet, vi_min(packet.limits, packet_threshold(packet.ranks[packet.goal.k - 1], packet.floor)))
+    packet.effort -= packet.nearby_count * POINT_EFFORT + count * packet.depth // 2
+    packet.ranked_count += packet.nearby_count
+    packet.nearby_count = 0
+    if packet.ranked_count > PACKET_PLACES - NEARBY_BATCH - LEAF_SPOTS:
+        packet.effort = 0
+
+
+cdef inline void packet_filter(
+    Packet* packet, Norm norm, const Index* index, const coord* points, intp start, intp count
+) noexcept nogil:
+    """Up to LEAF_SPOTS spots."""
+    cdef uint64_t present = ~0ULL >> (64 - count) & present_from(index, start)
+    cdef int32_t* spots = packet.spots + packet.ranked_count
+    cdef vf local[PACKET_AXES]
+    cdef vf total, gap
+    cdef unsigned lanes
+    cdef intp near = packet.nearby_count, first
+    cdef int v
+    cdef int j
+    for v in range(LEAF_VECTORS):
+        first, total = start + v * LANES, vf_splat(0)
+        for j in range(PACKET_AXES):
+            local[j] = from_centre(packet, points + first, index.space.points.column_step, j)
+            gap = vf_sub(local[j], vf_min(vf_max(local[j], vf_splat(packet.lows[j])), vf_splat(packet.highs[j])))
+            total = add_gap(norm, total, gap)
+        lanes = present >> v * LANES & lanes_within(vf_bits(total), packet.reach)
+        if packet.goal.hidden != NULL:
+            lanes = visible_lanes(packet.goal.hidden, index, first, lanes)
+        for j in range(PACKET_AXES):
+            vi_pack(packet.nearby[j] + near, vf_bits(local[j]), lanes)
+        vi_pack(spots + near, vi_add(vi_splat(first), vi_lanes()), lanes)
+        near += lane_count(lanes)
+    packet.effort -= LEAF_VECTORS * BLOCK_EFFORT
+    packet.nearby_count = near
+    if near >= NEARBY_BATCH or packet.ranked_count < packet.goal.k <= packet.ranked_count + near:
+        rank_nearby(packet)
+
+
+cdef inline void packet_leaf(
+    Packet* packet, Norm norm, const Index* index, const coord* points, intp start, intp stop
+) noexcept nogil:
+    while start < stop and packet.effort > 0:
+        packet_filter(packet, norm, index, points, start, min(stop - start, <intp>LEAF_SPOTS))
+        start += LEAF_SPOTS
+
+
+cdef inline unsigned boxes_in_reach(
+    const Packet* packet, Norm norm, const float* lows, const float* highs, unsigned mask
+) noexcept nogil:
+    """Of any one query."""
+    cdef unsigned passing = 0
+    cdef vf total, query
+    cdef int lane, j
+    while mask:
+        lane, total = first_lane(mask), vf_splat(0)
+        for j in range(PACKET_AXES):
+            query = packet.queries[j]
+            query = vf_sub(
+                query, vf_min(vf_max(query, vf_splat(lows[j * LANES + lane])), vf_splat(highs[j * LANES + lane]))
+            )
+            total = add_gap(norm, total, query)
+        passing |= <unsigned>(vi_less(packet.passing, vf_bits(total)) != ALL_LANES) << lane
+        mask &= mask - 1
+    return passing
+
+
+cdef inline void packet_node_in(
+    Packet* packet, Norm norm, const Index* index, const coord* points, intp number, unsigned mask
+) noexcept nogil:
+    cdef const Node* node = index.tree.nodes + number
+    cdef const coord* boxes = <const coord*>(index.tree.boxes + number * box_bytes(&index.space))
+    cdef float lows[PACKET_AXES * LANES]
+    cdef float highs[PACKET_AXES * LANES]
+    cdef vf zero = vf_splat(0), to_box = zero, to_centre = zero, low, high
+    cdef intp lane, start, stop
+    cdef int j
+    for j in range(PACKET_AXES):
+        low, high = from_centre(packet, boxes, 2 * LANES, j), from_centre(packet, boxes + LANES, 2 * LANES, j)
+        vi_store(lows + j * LANES, vf_bits(low))
+        vi_store(highs + j * LANES, vf_bits(high))
+        to_box = add_gap(norm, to_box, gap_between(low, high, vf_splat(packet.lows[j]), vf_splat(packet.highs[j])))
+        to_centre = add_gap(norm, to_centre, gap_between(low, high, zero, zero))
+    cdef vi order = vi_or(vi_and(vf_bits(to_centre), vi_splat(-LANES)), vi_lanes())
+    cdef intp tested_at = 0
+    packet.effort -= NODE_EFFORT
+    while packet.effort > 0:
+        mask &= lanes_within(vf_bits(to_box), packet.reach)
+        if not tested_at and packet.ranked_count:
+            mask, tested_at = boxes_in_reach(packet, norm, lows, highs, mask), packet.ranked_count
+        if not mask:
+            return
+        lane = lane_of(least_where(order, mask))
+        mask ^= 1U << lane
+        if node.children[lane] >= 0:
+            packet_node(packet, index, points, node.children[lane], index.tree.nodes[node.children[lane]].live)
+            continue
+        start, stop = node.starts[lane], node.starts[lane + 1]
+        packet.home = number if packet.home == NO_NODE else packet.home
+        if node.children[lane] == COPIES:  # a lane that needs them all is filled, and so left to a walk of its own
+            stop = after_visible(
+                packet.goal.hidden, index, start, stop, packet.depth if packet.goal.keeps_ties else packet.goal.k
+            )
+        packet_leaf(packet, norm, index, points, start, stop)
+
+
+cdef void packet_node(Packet* packet, const Index* index, const coord* points, intp number, unsigned mask) noexcept nogil:
+    if packet.norm == EUCLIDEAN:  # a constant takes the branches out of the loops
+        packet_node_in(packet, EUCLIDEAN, index, points, number, mask)
+    else:
+        packet_node_in(packet, MANHATTAN if packet.norm == MANHATTAN else CHEBYSHEV, index, points, number, mask)
+
+
+cdef inline double clearance_in(const Packet* packet, const Tree* tree, intp number) noexcept nogil:
+    """From the queries to the walls of a node's cell; negative if some are outside it."""
+    cdef const double* cell = tree.cells + number * 2 * packet.d
+    cdef double least = INFINITY
+    cdef intp j
+    for j in range(packet.d):
+        least = min(least, packet.lows[j] - (cell[2 * j] - packet.centre[j]) * packet.scales[j])
+        least = min(least, (cell[2 * j + 1] - packet.centre[j]) * packet.scales[j] - packet.highs[j])
+    return least
+
+
+cdef inline void packet_backtrack(Packet* packet, const Index* index, const coord* points, intp number) noexcept nogil:
+    cdef const Node* nodes = index.tree.nodes
+    cdef unsigned visited = 0
+    if nodes == NULL:
+        packet_leaf(packet, packet.norm, index, points, 0, index.space.points.n)
+        return
+    while nodes[number].slot != NO_NODE and clearance_in(packet, &index.tree, number) < 0:
+        number = node_of(nodes[number].slot)
+    while True:
+        packet_node(packet, index, points, number, nodes[number].live & ~visited)
+        if nodes[number].slot == NO_NODE:
+            return
+        if is_beyond(packet.bounds.squares, clearance_in(packet, &index.tree, number), packet.reach):
+            return
+        number, visited = node_of(nodes[number].slot), 1U << lane_of(nodes[number].slot)
+
+
+cdef intp packet_walk(Packet* packet, const Index* index, intp last_home) noexcept nogil:
+    """It keeps its ranks from one index to the next. Returns its home, from which the next packet can start."""
+    packet.home = NO_NODE
+    if index.space.points.is_double:
+        packet_backtrack(packet, index, <const double*>index.space.points.data, last_home)
+    else:
+        packet_backtrack(packet, index, <const float*>index.space.points.data, last_home)
+    if packet.nearby_count:
+        rank_nearby(packet)
+    return last_home if packet.home == NO_NODE else packet.home
+
+
+cdef void packet_open(Packet* packet, const Goal* goal, const Space* space) noexcept nogil:
+    """`space` gives the unit for all the indexes."""
+    cdef intp d = space.points.d, j
+    packet.goal, packet.norm, packet.d, packet.bounds = goal, space.metric.norm, d, &space.bounds
+    packet.depth = (goal.k + SPARE_RANKS + RANKS_AT_ONCE - 1) // RANKS_AT_ONCE * RANKS_AT_ONCE
+    for j in range(PACKET_AXES):
+        packet.queries[j], packet.lows[j], packet.highs[j] = vf_splat(0), 0, 0
+    for j in range(d):
+        packet.scales[j], packet.scales32[j] = space.scales[j], space.scales[j]
+
+
+cdef inline bint packet_aim(Packet* packet, const double* columns, vf limits) noexcept nogil:
+    """`limits` are the keys of the queries' bounds. False if the queries are too far out, or apart, for float32."""
+    cdef double spread = 0, low, high
+    cdef intp j
+    for j in range(packet.d):
+        low, high = vd_least(vd_load(columns + j * LANES)), vd_most(vd_load(columns + j * LANES))
+        if not max(-low, high) < LARGEST_FLOAT32_POINT:
+            return False
+        packet.centre32[j] = (low + high) / 2
+        packet.centre[j] = packet.centre32[j]
+        packet.queries[j] = from_centre(packet, columns, LANES, j)
+        packet.lows[j], packet.highs[j] = vf_least(packet.queries[j]), vf_most(packet.queries[j])
+        spread += max(-packet.lows[j], packet.highs[j])
+    if not spread < LARGEST_OFFSET:
+        return False
+    packet.floor, packet.ranked_count, packet.nearby_count = packet_floor(packet.bounds, spread), 0, 0
+    packet.limits = packet_threshold(vf_bits(limits), packet.floor)
+    set_passing(packet, packet.limits)
+    for j in range(packet.depth):
+        packet.ranks[j] = vi_splat(INT32_MAX)
+    return True
+
+
+cdef inline unsigned packet_count(const Packet* packet, int32_t* counts) noexcept nogil:
+    """How many ranks pass in each lane. Returns the lanes that have all their candidates among those."""
+    cdef vi above = vi_add(packet.passing, vi_splat(1)), passed = vi_splat(0)
+    cdef intp rank
+    for rank in range(packet.depth):
+        passed = vi_count_less(passed, vi_and(packet.ranks[rank], vi_splat(-PACKET_PLACES)), above)
+    vi_store(counts, passed)
+    return vi_less(passed, vi_splat(packet.depth)) & vi_less(packet.passing, vi_splat(packet.bounds.ceiling_key))

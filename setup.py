@@ -15,7 +15,7 @@ KERNELS = Path("src/fastknn/_kernels")
 SIMD_HEADER = KERNELS / "engine/base/simd.h"
 PUBLIC_HEADER = KERNELS.with_name("fastknn.h")
 ENGINES = ["baseline", "avx2", "avx512", "neon"]
-OTHER_MODULES = ["ragged", "vote"]
+OTHER_MODULES = ["ragged"]
 
 CHECKED = bool(os.environ.get("FASTKNN_CHECKED"))
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []

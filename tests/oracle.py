@@ -89,9 +89,11 @@ def nearest(table, k, max_distance=np.inf, allowed=True):
     return distances, indices
 
 
-def voters(distances, k, weights="uniform", ties="share"):
-    """One query's (row, vote) pairs, nearest first, in exact arithmetic."""
-    order = within(distances)
+def voters(distances, k, weights="uniform", ties="share", row_weights=None, bound=np.inf, allowed=True):
+    """One query's (row, vote) pairs, nearest first, in exact arithmetic. k may be None."""
+    order = within(distances, bound, allowed)
+    if not (k := min(k or len(order), len(order))):
+        return []
     edge = distances[order[k - 1]]
     rows = order[distances[order] <= edge] if ties == "share" else order[:k]
     nearer = int((distances[rows] < edge).sum())
@@ -102,22 +104,27 @@ def voters(distances, k, weights="uniform", ties="share"):
             v * int(distances[r] == 0) if at_zero else v / Fraction(distances[r])
             for r, v in zip(rows, votes, strict=True)
         ]
-    return list(zip(rows, votes, strict=True))
+    return [
+        (row, vote * (1 if row_weights is None else row_weights[row])) for row, vote in zip(rows, votes, strict=True)
+    ]
 
 
-def class_votes(distances, y, k, weights="uniform", ties="share"):
-    """The winner, and each class's share."""
+def class_votes(distances, y, k, weights="uniform", ties="share", **options):
+    """The winner, and each class's share; None and {} if no voter has weight."""
     totals, first = defaultdict(Fraction), {}
-    for row, vote in voters(distances, k, weights, ties):
+    for row, vote in voters(distances, k, weights, ties, **options):
         totals[y[row]] += vote
         first.setdefault(y[row], distances[row] if ties == "share" else 0)
+    if not any(totals.values()):
+        return None, {}
     winner = min(totals, key=lambda label: (-totals[label], first[label], label))
     return winner, {label: float(total / sum(totals.values())) for label, total in totals.items()}
 
 
-def mean(distances, y, k, weights="uniform", ties="share"):
-    pairs = voters(distances, k, weights, ties)
-    return float(sum(Fraction(float(y[row])) * vote for row, vote in pairs) / sum(vote for _, vote in pairs))
+def mean(distances, y, k, weights="uniform", ties="share", **options):
+    pairs = voters(distances, k, weights, ties, **options)
+    total = sum(vote for _, vote in pairs)
+    return float(sum(Fraction(float(y[row])) * vote for row, vote in pairs) / total) if total else math.nan
 
 
 def assert_same(found, expected):

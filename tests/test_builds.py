@@ -103,7 +103,7 @@ def test_only_gcc_on_windows_avoids_aligned_moves():
 def test_a_universal_build_compiles_each_vector_engine_for_one_processor():
     assert script.slice_flags("avx2", UNIVERSAL) == script.slice_flags("avx512", UNIVERSAL) == ["-arch", "x86_64"]
     assert script.slice_flags("neon", UNIVERSAL) == ["-arch", "arm64"]
-    assert script.slice_flags("baseline", UNIVERSAL) == script.slice_flags("vote", UNIVERSAL) == []
+    assert script.slice_flags("baseline", UNIVERSAL) == script.slice_flags("ragged", UNIVERSAL) == []
     assert script.slice_flags("avx2", GCC) == []
 
 
@@ -136,7 +136,9 @@ def test_the_target_is_the_compilers_and_not_the_hosts(compiler, macros, monkeyp
 def test_a_32_bit_build_is_refused(flag, monkeypatch):
     monkeypatch.setenv("CC", f"gcc {flag}")
     monkeypatch.setenv("CFLAGS", "-O2")
-    project = Distribution({"ext_modules": [script.extension("vote")], "cmdclass": {"build_ext": script.BuildKernels}})
+    project = Distribution(
+        {"ext_modules": [script.extension("ragged")], "cmdclass": {"build_ext": script.BuildKernels}}
+    )
     with pytest.raises(PlatformError, match="64-bit Python"):
         project.run_command("build_ext")
 

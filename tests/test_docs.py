@@ -31,11 +31,18 @@ def test_pages(page, tmp_path, monkeypatch):
     run_examples("\n".join(re.findall(r"```pycon\n(.*?)```", page.read_text("utf-8"), re.DOTALL)), page.name, {})
 
 
-@pytest.mark.parametrize("name", ["_learn.predict", "_learn.select", "scipy", "sklearn"])
+@pytest.mark.parametrize("name", ["_learn.predict", "_learn.select", "_learn.weights", "scipy"])
 def test_module_docstrings(name):
     failed, attempted = doctest.testmod(importlib.import_module(f"fastknn.{name}"))
     assert attempted
     assert not failed
+
+
+def test_class_docstrings():
+    from fastknn import sklearn
+
+    for documented in (fastknn.Voters, sklearn.KNeighborsClassifier):
+        run_examples(documented.__doc__, documented.__name__, {documented.__name__: documented})
 
 
 def test_tree_docstrings():

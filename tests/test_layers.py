@@ -13,7 +13,7 @@ import pytest
 PACKAGE = Path(__file__).parents[1] / "src/fastknn"
 ENGINE = PACKAGE / "_kernels/engine"
 PARTS = re.findall(r'include "(.*)\.pxi"', (ENGINE / "engine.pxi").read_text())
-ENGINE_LAYERS = ["base", "space", "tree", "search", "batch", "python"]
+ENGINE_LAYERS = ["base", "space", "tree", "search", "batch", "votes", "python"]
 PYTHON_LAYERS = ["_kernels", "_results", "_runtime", "_inputs", "_index", "_inspect", "_storage", "_tree", "_learn"]
 USES = re.compile(r"#\n# Uses: .*\n(?:#  .*\n)*")
 DEFINITIONS = [

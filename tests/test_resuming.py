@@ -18,9 +18,8 @@ def in_pieces(table, rng):
         rows = np.flatnonzero(owners == owner).astype(np.int32)
         layout = table.layout._replace(algorithm="kd_tree" if rng.random() < 0.7 else "brute")
         index = build_index(working, table.metric, layout, 1, rows)
-        parts.append(
-            (index, make_codes(index, table.metric, 1) if can_code(table.metric) and owner % 2 else None, None)
-        )
+        codes = make_codes(index, table.metric, 1) if can_code(table.metric) and owner % 2 else None
+        parts.append((index, codes, None, len(index)))
     return engine.Snapshot(table.metric.compiled, table.n, tuple(parts))
 
 

@@ -1,7 +1,10 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
-from imblearn.over_sampling import SMOTE
+from imblearn.over_sampling import SMOTE, SMOTENC
+from imblearn.under_sampling import CondensedNearestNeighbour
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import neighbors as theirs
@@ -10,9 +13,10 @@ from sklearn.cluster import DBSCAN
 from sklearn.manifold import TSNE
 from sklearn.model_selection import GridSearchCV, GroupKFold, LeaveOneOut, ShuffleSplit
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+import fastknn
 from fastknn import sklearn as ours
 
 
@@ -22,9 +26,55 @@ def data(rng):
     return X, (X.sum(axis=1) + rng.normal(0, 0.3, 120) > 1.2).astype(int), rng.random((30, 2))
 
 
-@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+ESTIMATORS = [name for name in ours.__all__ if hasattr(getattr(ours, name), "fit") and name != "KernelDensity"]
+ON_FASTKNN = [name for name in ESTIMATORS if getattr(ours, name).__module__ == "fastknn.sklearn"]
+
+# The tests of scikit-learn's that must fail here, each with its reason.
+DIFFERENCES = {
+    "test_auto_algorithm": "reads a private attribute for the choice of algorithm",
+    "test_neighbors_metrics": "expects algorithm='kd_tree' to refuse weights, which fastknn takes",
+    "test_predict_sparse_ball_kd_tree": "expects sparse queries to a tree to be refused",
+    "test_k_and_radius_neighbors_duplicates": "expects a later one of several identical rows; fastknn gives the first",
+    "test_KNeighborsClassifier_raise_on_all_zero_weights": "expects other words in the error",
+}
+
+
+def runs_on_fastknn(model):
+    return isinstance(model._tree, fastknn.KDTree)
+
+
+def expected_failures(estimator):
+    reason = "weights that make every vote go one way lower the accuracy, so the k that is chosen is 1"
+    return {"check_class_weight_classifiers": reason} if isinstance(estimator, ours.KNeighborsClassifierCV) else {}
+
+
+@parametrize_with_checks([getattr(ours, name)() for name in ON_FASTKNN], expected_failed_checks=expected_failures)
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+def test_scikit_learns_own_suite(run_python):
+    """Its tests, run from where it installed them, with our names in the place of its own."""
+    printed = run_python(f"""
+        import sklearn.neighbors, fastknn.sklearn
+        for name in sklearn.neighbors.__all__:
+            setattr(sklearn.neighbors, name, getattr(fastknn.sklearn, name))
+
+        class Select:
+            def pytest_collection_modifyitems(self, items):
+                assert items[0].module.neighbors.NearestNeighbors is fastknn.sklearn.NearestNeighbors
+                items[:] = [item for item in items if item.originalname not in {list(DIFFERENCES)}]
+
+        modules = [f"sklearn.neighbors.tests.test_{{name}}" for name in ("neighbors", "lof", "graph", "neighbors_pipeline")]
+        raise SystemExit(pytest.main(["-q", "--tb=short", "-p", "no:cacheprovider", "--pyargs", *modules], [Select()]))
+    """)
+    assert int(printed.split(" passed")[0].split()[-1]) >= 500
+
+
+def test_every_name_is_there_and_derives_from_its_original():
+    for name in theirs.__all__:
+        own, original = getattr(ours, name), getattr(theirs, name)
+        assert issubclass(own, original) if isinstance(original, type) else callable(own) == callable(original)
 
 
 @pytest.mark.parametrize(
@@ -115,22 +165,108 @@ def test_feature_names(data):
 
 
 @pytest.mark.parametrize(
-    ("model", "message"),
+    ("options", "message"),
     [
-        (ours.KNeighborsClassifier(metric=lambda a, b: 0), "callable metric"),
-        (ours.KNeighborsClassifier(metric="precomputed"), "precomputed"),
-        (ours.KNeighborsClassifier(metric_params={"VI": 1}), "VI"),
-        (ours.KNeighborsClassifierCV(cv=ShuffleSplit()), "each row once"),
+        ({"metric": "canberra"}, "canberra"),
+        ({"cv": ShuffleSplit()}, "each row once"),
+        ({"learn_weights": True, "p": 1}, "Euclidean"),
+        ({"class_weight": {"1": 2}}, "'1', which is not a label"),
     ],
 )
-def test_what_is_not_supported_is_refused_by_name(model, message, data):
+def test_what_cv_cannot_do_is_refused_by_name(options, message, data):
     with pytest.raises(ValueError, match=message):
-        model.fit(*data[:2])
+        ours.KNeighborsClassifierCV(**options).fit(*data[:2])
 
 
-def test_sparse_input_is_refused_by_name(data):
-    with pytest.raises(TypeError, match="sparse"):
-        ours.NearestNeighbors().fit(sparse.csr_matrix(data[0]))
+def test_cv_with_weights_equals_the_core(data, rng):
+    X, y, Q = data
+    X, Q, y = np.c_[X, 9 * rng.random(len(X))].round(1), np.c_[Q, rng.random(len(Q))].round(1), np.array(["b", "a"])[y]
+    model = ours.KNeighborsClassifierCV(class_weight={"a": 2}, ties="share", learn_weights=True).fit(X, y)
+    model = pickle.loads(pickle.dumps(model))
+    assert_array_equal(model.feature_weights_, fastknn.learn_weights(X, y))
+    tree, voters = fastknn.build(X, feature_weights=model.feature_weights_), fastknn.Voters(y, class_weight={"a": 2})
+    assert_array_equal(model.scores_, fastknn.select_k(tree, voters).scores)
+    assert_array_equal(model.predict(Q), fastknn.classify(tree, voters, Q, model.n_neighbors_))
+    assert_array_equal(model.predict_proba(Q), fastknn.classify_proba(tree, voters, Q, model.n_neighbors_)[1])
+
+
+@pytest.mark.filterwarnings("ignore:Mind that")
+@pytest.mark.parametrize(
+    "options",
+    [{"metric": "canberra"}, {"metric": lambda a, b: abs(a - b).sum()}, {"p": 0.5}, {"metric": "cosine"}],
+    ids=["canberra", "callable", "p", "zero-row"],
+)
+def test_what_fastknn_lacks_is_left_to_scikit_learn(options, data):
+    X, y, Q = data
+    X[0] = 0
+    a, b = (module.KNeighborsClassifier(**options).fit(X, y) for module in (ours, theirs))
+    assert not runs_on_fastknn(a)
+    assert_array_equal(a.predict_proba(Q), b.predict_proba(Q))
+
+
+def test_a_query_that_fastknn_cannot_take_is_left_to_scikit_learn(data):
+    X, y, _ = data
+    model = ours.KNeighborsClassifier(metric="cosine").fit(X, y)
+    assert runs_on_fastknn(model)
+    assert_array_equal(model.kneighbors([[0, 0]])[0], 1)
+
+
+def test_sparse_input_runs_on_fastknn_if_it_is_small_when_dense(rng):
+    X = OneHotEncoder().fit_transform(rng.integers(0, 9, (200, 4)))
+    wide = sparse.hstack([X, sparse.csr_matrix((200, 10**5))]).tocsr()
+    small, large = ours.NearestNeighbors().fit(X), ours.NearestNeighbors().fit(wide)
+    assert runs_on_fastknn(small)
+    assert not runs_on_fastknn(large)
+    assert_allclose(small.kneighbors(X)[0], large.kneighbors(wide)[0])
+
+
+def test_imbalanced_learn(data, rng):
+    X, y, _ = data
+    mixed = np.c_[X, rng.integers(0, 3, len(X))]
+
+    def results(module):
+        condenser = CondensedNearestNeighbour(n_neighbors=module.KNeighborsClassifier(1), random_state=0)
+        yield condenser.fit_resample(X, y)[0]
+        yield SMOTENC([2], k_neighbors=module.NearestNeighbors(n_neighbors=4), random_state=0).fit_resample(mixed, y)[0]
+
+    for found, expected in zip(results(ours), results(theirs), strict=True):
+        assert_allclose(found, expected)
+
+
+@pytest.mark.filterwarnings("ignore:One or more samples", "ignore:Outlier label")
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("outputs", [(), (2,)])
+@pytest.mark.parametrize("outlier_label", ["most_frequent", 9])
+def test_radius_predictions_equal_scikit_learn(weights, outputs, outlier_label, data, rng):
+    X, _, Q = data
+    y = rng.integers(0, 3, (len(X), *outputs))
+    for queries in (Q, None):
+        a, b = (
+            module.RadiusNeighborsClassifier(0.07, weights=weights, outlier_label=outlier_label).fit(X, y)
+            for module in (ours, theirs)
+        )
+        assert runs_on_fastknn(a)
+        assert_allclose(a.predict_proba(queries), b.predict_proba(queries))
+        assert_array_equal(a.predict(queries), b.predict(queries))
+        regressors = [module.RadiusNeighborsRegressor(0.07, weights=weights).fit(X, y / 2) for module in (ours, theirs)]
+        assert_allclose(*(model.predict(queries) for model in regressors))
+
+
+@pytest.mark.parametrize("name", ["KDTree", "BallTree"])
+@pytest.mark.parametrize("options", [{}, {"metric": "minkowski", "p": 3}, {"metric": "chebyshev"}], ids=str)
+def test_trees_equal_scikit_learn(name, options, data):
+    X, _, Q = data
+    a, b = (getattr(module, name)(X, 5, **options) for module in (ours, theirs))
+    for tree in (a, pickle.loads(pickle.dumps(a))):
+        assert runs_on_fastknn(tree)
+        assert_allclose(tree.query(Q, 3), b.query(Q, 3))
+        assert_array_equal(tree.query_radius(Q, 0.2, count_only=True), b.query_radius(Q, 0.2, count_only=True))
+        for found, expected in zip(*(t.query_radius(Q, 0.2, True, sort_results=True) for t in (tree, b)), strict=True):
+            assert_allclose(np.concatenate(found), np.concatenate(expected))
+        assert_allclose(tree.kernel_density(Q, 0.3), b.kernel_density(Q, 0.3))
+        assert_array_equal(tree.get_arrays()[1], b.get_arrays()[1])
+    with pytest.raises(ValueError, match="k must be less"):
+        a.query(Q, 121)
 
 
 def test_groups_are_left_out_whole_by_default(rng):

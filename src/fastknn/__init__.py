@@ -5,9 +5,11 @@ from pathlib import Path
 from types import ModuleType
 
 from . import _kernels
-from ._learn.predict import classify, classify_proba, regress
+from ._learn.predict import classify, classify_proba, explain, regress
 from ._learn.select import select_k
-from ._results import Neighborhoods, Selection, Trace
+from ._learn.voters import Voters
+from ._learn.weights import learn_weights
+from ._results import Explanation, Neighborhoods, Selection, Trace
 from ._runtime.limits import thread_count as _thread_count
 from ._tree import KDTree, build, load, nearest, query
 
@@ -15,14 +17,18 @@ __version__ = "0.1.0"
 _c_table = _kernels.engine.c_table  # fastknn.h imports it by this name
 
 __all__ = [
+    "Explanation",
     "KDTree",
     "Neighborhoods",
     "Selection",
     "Trace",
+    "Voters",
     "build",
     "classify",
     "classify_proba",
+    "explain",
     "get_include",
+    "learn_weights",
     "load",
     "nearest",
     "query",

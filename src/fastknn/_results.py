@@ -46,6 +46,17 @@ class Neighborhoods:
 
 
 @dataclass(frozen=True, eq=False)
+class Explanation(Neighborhoods):
+    """The result of `explain`: each query's voters, and in `votes` the share that each of them has."""
+
+    votes: Floats
+
+    def votes_of(self, query: int) -> Floats:
+        """The shares of one query's voters. They sum to 1."""
+        return self.votes[self._span(query)]
+
+
+@dataclass(frozen=True, eq=False)
 class Trace:
     """The result of `trace`: the rows that one search looked at, in order, and its answer."""
 

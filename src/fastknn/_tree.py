@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _inspect, _storage
-from ._index import OWN_ROWS, NeedsIndex, Stream, Table, find_pairs, read_arguments, table_of
+from ._index import OWN_ROWS, NeedsIndex, Stream, Table, find_pairs, present_in, read_arguments, table_of
 from ._inputs.options import as_workers
 from ._inputs.points import NO_SCHEMA, as_numbers, as_points
 from ._kernels import engine
@@ -94,7 +94,7 @@ class KDTree(engine.Queryable):
     @property
     def present(self) -> Array:
         """For each row, whether it is not missing."""
-        return table_of(self).state().present()
+        return present_in(table_of(self).snapshot)
 
     def remove(self, rows: ArrayLike) -> None:
         """Make rows missing: one number, several, or n booleans. The others keep their numbers.

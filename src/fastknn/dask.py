@@ -14,15 +14,17 @@ import dask.array as da
 import numpy as np
 from dask.delayed import Delayed
 
-from ._index import Table, in_query_order, make_table
+from ._index import Table, make_table, present_in
 from ._inputs.arrays import as_reals, masks_as_nan
 from ._inputs.containers import column_keys
-from ._inputs.labels import as_label_columns, as_targets, encode, label_array
+from ._inputs.labels import as_label_columns, as_targets, label_array
 from ._inputs.options import as_integer
 from ._inputs.points import as_points, require_table_shape, require_width
 from ._kernels import ragged
-from ._learn.predict import among_voted, make_rule, means, winners
-from ._results import Array, Block
+from ._learn.ballots import Ballots, ballots_of
+from ._learn.predict import count_ballots, read_rule, require_voters
+from ._learn.voters import Voters, labels_behind, prepare
+from ._results import Array
 from ._storage import Stored
 
 __all__ = ["DaskTree", "build", "classify", "query", "regress"]
@@ -62,9 +64,9 @@ def _as_shard(part: Any, options: dict[str, Any]) -> _Shard:
 
 
 class _Found(NamedTuple):
-    """The neighbours of a chunk of queries, with global rows, and each one's label or target if there are any."""
+    """The neighbours of a chunk of queries, with global rows, and each one's label or target if those are needed."""
 
-    block: Block
+    ballots: Ballots
     values: Array | None
 
 
@@ -80,43 +82,43 @@ def _search(
 ) -> _Found:
     table = shard.table()
     queries, _ = _in_chunk("Q", first_query, table.read_queries, Q)
-    blocks: list[Block] = []
-    table.state().stream_nearest(queries, k, keeps_ties, blocks.append, 1)
-    found = in_query_order(blocks, len(queries), 1)
-    block = Block(np.arange(len(queries)), found.offsets, found.indices + first_row, found.distances)
-    return _Found(block, None if y is None else y[found.indices])
+    job = table.job(queries, "nearest", min(k, table.n + 1), keeps_ties=keeps_ties)
+    ballots = ballots_of(table.collect(job, 1), job)
+    return _Found(ballots._replace(rows=ballots.rows + first_row), None if y is None else y[ballots.rows])
 
 
 def _merge(earlier: _Found, later: _Found, k: int, keeps_ties: bool) -> _Found:
-    a, b = earlier.block, later.block
-    offsets, sources = ragged.merge(a.offsets, a.distances, b.offsets, b.distances, k, keeps_ties)
-
-    def pick(first: Any, second: Any) -> Array:
-        is_masked = np.ma.isMaskedArray(first) or np.ma.isMaskedArray(second)
-        return (np.ma if is_masked else np).concatenate([first, second])[sources]
-
-    block = Block(a.queries, offsets, pick(a.rows, b.rows), pick(a.distances, b.distances))
-    return _Found(block, None if earlier.values is None else pick(earlier.values, later.values))
+    a, b = earlier.ballots, later.ballots
+    offsets, entries = ragged.merge(a.offsets, a.distances, b.offsets, b.distances, k, keeps_ties)
+    ballots, places = a.followed_by(b).keep(offsets, entries)
+    if earlier.values is None or later.values is None:
+        return _Found(ballots, None)
+    is_masked = np.ma.isMaskedArray(earlier.values) or np.ma.isMaskedArray(later.values)
+    return _Found(ballots, (np.ma if is_masked else np).concatenate([earlier.values, later.values])[places])
 
 
 def _dense(field: str, k: int, filler: float, found: _Found) -> Array:
-    values, counts = getattr(found.block, field), np.diff(found.block.offsets)
+    values, counts = getattr(found.ballots, field), np.diff(found.ballots.offsets)
     dense = np.full((len(counts), k), filler, values.dtype)
     dense[np.arange(k) < counts[:, None]] = values
     return dense
 
 
-def _vote(k: int, weights: str, ties: str, found: _Found) -> Array:
-    assert found.values is not None
-    columns = found.values.reshape(len(found.values), math.prod(found.values.shape[1:])).T
-    decide = partial(winners, make_rule([k], k, weights, ties), encoded=map(encode, columns))
-    labels = among_voted(decide, found.block, None)
-    return labels.reshape(len(labels), *found.values.shape[1:])
+def _vote(question: str, rule: tuple[int, str, str], found: _Found, voters: Voters | None, *present: Array) -> Array:
+    """`present` has a mask for each shard, if the voters need them."""
+    if voters is None:
+        assert found.values is not None
+        return count_ballots(question, rule, found.ballots, prepare(found.values, question), by_place=True)
+    ready = (
+        voters.for_rows(question, np.concatenate(present), object())
+        if present
+        else voters.for_rows(question, None, True)
+    )
+    return count_ballots(question, rule, found.ballots, ready, by_place=False)
 
 
-def _mean(k: int, weights: str, ties: str, found: _Found) -> Array:
-    assert found.values is not None
-    return among_voted(partial(means, make_rule([k], k, weights, ties), targets=found.values), found.block, np.nan)
+def _present_rows(shard: _Shard) -> Array:
+    return present_in(shard.table().snapshot)
 
 
 def _constant(value: Any) -> Delayed:
@@ -236,17 +238,21 @@ class DaskTree:
 
     def classify(self, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
         """`fastknn.classify`, lazily. The vote is taken after the shards' neighbours are merged."""
-        rule = make_rule([k := as_integer(k, "k")], self.n, weights, ties)
-        labels = _one_per_row(y, self.n, label_array, as_label_columns)
-        found, shape = self._forest.find(Q, k, rule.shares, labels)
-        return _assemble(found, partial(_vote, k, weights, ties), shape, labels.shape[1:], labels.dtype)
+        labels = _one_per_row(labels_behind(y), self.n, label_array, as_label_columns)
+        return self._predict("winners", y, labels, labels.dtype, Q, (as_integer(k, "k"), weights, ties))
 
     def regress(self, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
         """`fastknn.regress`, lazily."""
-        rule = make_rule([k := as_integer(k, "k")], self.n, weights, ties)
-        targets = _one_per_row(y, self.n, partial(as_reals, name="y", rounds=True), as_targets)
-        found, shape = self._forest.find(Q, k, rule.shares, targets)
-        return _assemble(found, partial(_mean, k, weights, ties), shape, targets.shape[1:], np.float64)
+        targets = _one_per_row(labels_behind(y), self.n, partial(as_reals, name="y", rounds=True), as_targets)
+        return self._predict("means", y, targets, np.float64, Q, (as_integer(k, "k"), weights, ties))
+
+    def _predict(self, question: str, y: Any, values: Any, dtype: Any, Q: Any, rule: tuple[int, str, str]) -> da.Array:
+        k = require_voters(read_rule(*rule), self.n)
+        inputs: list[Any] = [_constant(y) if isinstance(y, Voters) else None]
+        if isinstance(y, Voters) and y.depends_on_rows(question) and self._forest.sample.table().metric.skips_missing:
+            inputs += [dask.delayed(_present_rows)(shard) for _, _, shard in self._forest.shards()]
+        found, shape = self._forest.find(Q, k, rule[2] == "share", None if isinstance(y, Voters) else values)
+        return _assemble(found, partial(_vote, question, rule), shape, values.shape[1:], dtype, *inputs)
 
 
 def _one_per_row(y: Any, n: int, convert: Callable[[Any], Array], check: Callable[[Any, int], Array]) -> Any:
@@ -259,12 +265,16 @@ def _one_per_row(y: Any, n: int, convert: Callable[[Any], Array], check: Callabl
 
 def _assemble(
     found: list[tuple[int, Delayed]],
-    finish: Callable[[_Found], Array],
+    finish: Callable[..., Array],
     shape: tuple[int, ...],
     item_shape: tuple[int, ...],
     dtype: Any,
+    *inputs: Any,
 ) -> da.Array:
-    parts = [da.from_delayed(dask.delayed(operator.call)(finish, part), (m, *item_shape), dtype) for m, part in found]
+    parts = [
+        da.from_delayed(dask.delayed(operator.call)(finish, part, *inputs), (m, *item_shape), dtype)
+        for m, part in found
+    ]
     return da.concatenate(parts).reshape(shape + item_shape) if parts else da.empty(shape + item_shape, dtype=dtype)
 
 

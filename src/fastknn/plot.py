@@ -10,10 +10,11 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from . import _inspect
-from ._index import Table, table_of
+from ._index import Table, present_in, table_of
 from ._inputs.arrays import as_reals
 from ._inputs.labels import MISSING, as_labels, encode
-from ._learn.predict import classify, of_present_rows
+from ._learn.predict import classify
+from ._learn.voters import Voters, labels_behind, of_present_rows
 from ._results import Array, Selection
 from ._tree import KDTree
 
@@ -27,8 +28,8 @@ def _plane(table: Table, ax: Axes | None, *extra: Array) -> tuple[Axes, Array, A
     """The axes, the points as the tree sees them, and the view's [lower, upper] corners."""
     if table.d != 2:
         raise ValueError(f"only a tree of 2 columns can be drawn, not one of {table.d}")
-    state, points = table.state_and_points()
-    points, present = points.astype(np.float64), state.present()
+    snapshot, points = table.snapshot_and_points()
+    points, present = points.astype(np.float64), present_in(snapshot)
     if not present.any():
         raise ValueError("the tree has no rows to draw")
     points[present] = _wrapped(table, points[present])
@@ -102,17 +103,27 @@ def search(tree: KDTree, q: ArrayLike, k: int = 1, ax: Axes | None = None) -> Ax
 
 
 def decision_regions(
-    tree: KDTree, y: ArrayLike, k: int = 5, ax: Axes | None = None, *, weights: str = "uniform", ties: str = "share"
+    tree: KDTree,
+    y: ArrayLike | Voters,
+    k: int = 5,
+    ax: Axes | None = None,
+    *,
+    weights: str = "uniform",
+    ties: str = "share",
 ) -> Axes:
     """What `classify` predicts across the plane, under the training points."""
     table = table_of(tree)
     ax, points, view = _plane(table, ax)
-    classes, codes = encode(as_labels(of_present_rows(y, table.state()), tree.n))
+    present = ~np.isnan(points[:, 0])
+    classes, codes = encode(as_labels(of_present_rows(labels_behind(y), present), len(points)))
     if sphere := table.metric.sphere:
         corner = np.array([sphere.largest_latitude, sphere.largest_longitude])
         view = view.clip(-corner, corner)
     grid = _grid(view)
-    regions = classify(tree, np.ma.masked_equal(codes, MISSING), grid, k, weights=weights, ties=ties)
+    voters = y if isinstance(y, Voters) else np.ma.masked_equal(codes, MISSING)
+    regions = classify(tree, voters, grid, k, weights=weights, ties=ties)
+    if isinstance(y, Voters):
+        regions = encode(np.concatenate([classes, regions.ravel()]))[1][len(classes) :].reshape(regions.shape)
     palette = plt.get_cmap("tab10" if len(classes) <= 10 else "turbo")
     colors = palette(np.arange(len(classes)) if len(classes) <= 10 else np.linspace(0, 1, len(classes)))
     ax.pcolormesh(

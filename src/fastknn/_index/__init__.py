@@ -5,21 +5,22 @@ from typing import TYPE_CHECKING
 from .._kernels import engine
 from .arguments import make_table, read_arguments
 from .once import NeedsIndex, Stream
-from .radius import find_pairs, in_query_order
+from .parts import rows_of_runs
+from .radius import find_pairs
 from .sphere import SPHERES
-from .table import State, Table
+from .table import Table, present_in
 
 __all__ = [
     "OWN_ROWS",
     "SPHERES",
     "NeedsIndex",
-    "State",
     "Stream",
     "Table",
     "find_pairs",
-    "in_query_order",
     "make_table",
+    "present_in",
     "read_arguments",
+    "rows_of_runs",
     "table_of",
 ]
 

@@ -68,7 +68,7 @@ class Changeable(Reader):
         """From the indexes, which hold them as they were given wherever no store is kept."""
         pieces = pieces_of(snapshot)
         points = np.empty((snapshot.n, self.d), np.float64 if snapshot.is_double else np.float32)
-        if sum(piece.size for piece in pieces) < snapshot.n:
+        if snapshot.present_count < snapshot.n:
             points.fill(np.nan)
         for piece in pieces:
             if isinstance(piece, Rows):
@@ -147,7 +147,7 @@ class Changeable(Reader):
 
     def remove(self, rows: Any) -> None:
         with self.changing() as old:
-            gone = as_rows(list(rows) if isinstance(rows, set | frozenset) else rows, old.n)
+            gone = as_rows(rows, old.n, may_be_a_set=True)
             gone = gone if (gone[1:] > gone[:-1]).all() else np.unique(gone)
             self._apply(old, old.n, gone, gone[:0], np.empty((0, self.d), np.float32))
 

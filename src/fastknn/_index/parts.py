@@ -71,6 +71,21 @@ def rows_of(piece: Part | Rows) -> Array:
     return piece.index.rows if piece.removed is None else piece.index.rows.take(piece.spots())
 
 
+def rows_of_runs(job: engine.Job, first_rows: Array) -> list[Array]:
+    """The visible rows of the runs of copies that start with these rows."""
+    runs = {}
+    for part in job.snapshot.parts:
+        for start, stop in engine.leaves_of(part.index, 1):
+            runs[part.index.rows[start]] = part, start, stop
+    found = []
+    for part, start, stop in map(runs.__getitem__, first_rows):
+        rows, spots = part.index.rows[start:stop], np.arange(start, stop)
+        if part.removed is not None:
+            rows = rows[part.removed[spots >> 3] >> (spots & 7) & 1 == 0]
+        found.append(rows if job.hidden is None else rows[~job.hidden[rows]])
+    return found
+
+
 def changed(snapshot: engine.Snapshot, **fields: Any) -> engine.Snapshot:
     kept = {name: getattr(snapshot, name) for name in ("n", "parts", "is_double", "store", "tail", "tail_count")}
     return engine.Snapshot(snapshot.metric, **kept | fields)

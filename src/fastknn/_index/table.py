@@ -1,16 +1,17 @@
 """A table of numbered rows with an index on it: everything that a tree is, behind checked arguments."""
 
+import math
 import threading
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .._inputs.arrays import require_finite
 from .._inputs.points import NO_SCHEMA, Schema
 from .._kernels import engine
-from .._results import Array, Block
+from .._results import Array, Block, Neighborhoods
 from .._runtime.progress import Progress, progress_bar
 from .._runtime.threads import Team
 from . import costs
@@ -19,7 +20,7 @@ from .changes import Changeable
 from .metric import Metric
 from .parts import Part, changed, part_of, pieces_of, rows_of
 from .planner import Planner, run_job, sole_plan, with_tree
-from .radius import find_within
+from .radius import find_within, in_query_order
 
 Sink = Callable[[Block], None]
 
@@ -27,6 +28,14 @@ Sink = Callable[[Block], None]
 def _read_only(array: Array) -> Array:
     """Nor can it be made writeable again."""
     return np.asarray(array.data.toreadonly()) if array.size else np.broadcast_to(array, array.shape)
+
+
+def present_in(snapshot: engine.Snapshot) -> Array:
+    is_full = snapshot.present_count == snapshot.n
+    present = np.full(snapshot.n, is_full)
+    for piece in [] if is_full else pieces_of(snapshot):
+        present[rows_of(piece)] = True
+    return _read_only(present)
 
 
 class Table(Changeable):
@@ -88,24 +97,17 @@ class Table(Changeable):
         held = [snapshot.store, snapshot.tail, *(array for part in snapshot.parts for array in part[:3])]
         return sum(array.nbytes for array in held if array is not None)
 
-    def state(self) -> "State":
-        return State(self, self.snapshot)
-
-    def has_run(self, copies: int) -> bool:
-        """Whether a tree of it has a leaf of so many identical points."""
-        return any(engine.leaves_of(part.index, copies) for part in self.snapshot.parts)
-
     def points(self) -> Array:
         """The points in input order, which no later change will alter."""
         with self.lock:
             snapshot = self.snapshot
             return self.gather_points(snapshot) if snapshot.store is None else snapshot.store[: snapshot.n].copy()
 
-    def state_and_points(self) -> tuple["State", Array]:
+    def snapshot_and_points(self) -> tuple[engine.Snapshot, Array]:
         """Both of one moment."""
         with self.lock:
-            state = self.state()
-            return state, self.points()[: state.n]  # rows may be appended without the lock
+            snapshot = self.snapshot
+            return snapshot, self.points()[: snapshot.n]  # rows may be appended without the lock
 
     def data(self) -> Array:
         """The same, read-only and kept up to date from now on."""
@@ -175,31 +177,9 @@ class Table(Changeable):
         finally:
             job.on_block = None  # a sink may refer to its job
 
-
-class State(NamedTuple):
-    """A table at one moment, for a call that looks at it more than once while other threads may change it."""
-
-    table: Table
-    snapshot: engine.Snapshot
-
-    @property
-    def n(self) -> int:
-        return self.snapshot.n
-
-    @property
-    def present_count(self) -> int:
-        return sum(part.size for part in self.snapshot.parts) + self.snapshot.tail_count
-
-    def present(self) -> Array:
-        is_full = self.present_count == self.n
-        present = np.full(self.n, is_full)
-        for piece in [] if is_full else pieces_of(self.snapshot):
-            present[rows_of(piece)] = True
-        return _read_only(present)
-
-    def stream_nearest(
-        self, queries: Any, k: int, keeps_ties: bool, sink: Sink, workers: int | None, advance: Progress = None
-    ) -> None:
-        """The k nearest and, if asked, all that tie with the k-th."""
-        job = self.table.job(queries, "nearest", min(k, self.n + 1), keeps_ties=keeps_ties, snapshot=self.snapshot)
-        self.table.stream(job, sink, workers, advance)
+    def collect(self, job: engine.Job, workers: int | None, progress: bool = False) -> Neighborhoods:
+        """A job's answers, as lists."""
+        blocks: list[Block] = []
+        job.on_block = lambda *arrays: blocks.append(Block(*arrays))
+        self.run(job, workers, progress)
+        return in_query_order(blocks, math.prod(job.shape), workers)

@@ -62,6 +62,20 @@ def to_objects(values: Any) -> Array:
     return np.array(values, object)
 
 
+def take_rows(values: Any, rows: Array) -> Any:
+    """By position, in a container of the same kind. The others are not read."""
+    if isinstance(values, list | tuple):
+        return [values[row] for row in rows.tolist()]
+    return values.take(rows) if hasattr(type(values), "take") and not isinstance(values, np.ndarray) else values[rows]
+
+
+def can_take_rows(values: Any) -> bool:
+    kind = type(values)
+    return isinstance(values, list | tuple | np.ndarray) or any(
+        hasattr(kind, method) for method in ("iloc", "to_pylist", "gather_every", "isna")
+    )
+
+
 def _may_be_wrapper(kind: type) -> bool:
     return hasattr(kind, "__array__") and kind is not np.ndarray and not issubclass(kind, np.generic)
 

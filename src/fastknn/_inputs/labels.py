@@ -1,10 +1,9 @@
 """Labels and regression targets: read by position, encoded for the vote, and checked only where they are used."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
 from numbers import Real
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -62,11 +61,29 @@ def encode(labels: Array) -> tuple[Array, Array]:
     return classes, codes
 
 
-def require_known(codes: Array, rows: Array | None = None) -> None:
-    """`rows` gives the row of each code, if that is not its position."""
-    if codes.min(initial=0) == MISSING:
-        missing = np.flatnonzero(codes == MISSING)
-        raise ValueError(f"y has a missing label in row {(missing if rows is None else rows[missing]).min()}")
+def refuse_row(row: int, is_target: bool) -> NoReturn:
+    raise ValueError(f"y has a missing {'or infinite target' if is_target else 'label'} in row {row}")
+
+
+def require_known(is_known: Array, is_target: bool, rows: Array | None = None) -> None:
+    """`rows` gives the row of each entry, if that is not its position."""
+    if not is_known.all():
+        place = int(np.argmin(is_known.reshape(len(is_known), -1).all(axis=1)))
+        refuse_row(place if rows is None else rows[place], is_target)
+
+
+def dtype_holding(dtype: np.dtype, label: Any) -> np.dtype:
+    """One that changes neither this label nor those of that type."""
+    own = np.asarray(label).dtype if np.isscalar(label) else np.dtype(object)
+    if dtype.kind in "iu" and own.kind in "iu" and np.iinfo(dtype).min <= label <= np.iinfo(dtype).max:
+        return dtype
+    if dtype.kind == "f" and own.kind in "iuf":
+        with np.errstate(over="ignore"):
+            if label != label or dtype.type(label).item() == label:
+                return dtype
+    kinds = {dtype.kind, own.kind}
+    is_alike = len(kinds) == 1 or (kinds == set("iu") and np.result_type(dtype, own).kind == "i")
+    return np.result_type(dtype, own) if is_alike and dtype.kind != "V" else np.dtype(object)
 
 
 def _holds_unchanged(array: Array, objects: Array) -> bool:
@@ -126,16 +143,11 @@ def _require_rows(values: Array, n: int) -> None:
         raise ValueError(f"y must have shape ({n},) or ({n}, t), like the tree's rows, not {values.shape}")
 
 
-def finite_targets(targets: Array, rows: Array | None = None) -> Floats:
-    """Some targets as a C-ordered float64 matrix. `rows` is as in `require_known`."""
-    values = as_reals(np.asarray(targets), "y", rounds=True).astype(np.float64, order="C", copy=False)
-    values = values.reshape(len(targets), math.prod(targets.shape[1:]))
-    usable = np.isfinite(values)
+def real_targets(targets: Array) -> Floats:
+    """With NaN for each that is masked or missing."""
     if isinstance(targets, np.ma.MaskedArray):
-        usable &= ~np.ma.getmaskarray(targets).reshape(values.shape)
-    if not usable.all():
-        missing = np.flatnonzero(~usable.all(axis=1))
-        raise ValueError(
-            f"y has a missing or infinite target in row {(missing if rows is None else rows[missing]).min()}"
-        )
-    return values
+        known = ~np.ma.getmaskarray(targets)
+        values = np.full(targets.shape, np.nan)
+        values[known] = real_targets(targets.data[known])
+        return values
+    return as_reals(targets, "y", rounds=True).astype(np.float64, copy=False)

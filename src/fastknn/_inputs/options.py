@@ -43,8 +43,10 @@ def as_hidden(exclude: Any, n: int) -> Array | None:
     return np.ascontiguousarray(hidden)
 
 
-def as_rows(rows: Any, n: int) -> Array:
+def as_rows(rows: Any, n: int, may_be_a_set: bool = False) -> Array:
     """Row numbers, from one, from several, or from n booleans."""
+    if may_be_a_set and isinstance(rows, set | frozenset):
+        rows = list(rows)
     given = as_array(in_memory(rows), "rows")
     if given.dtype == np.bool_:
         if given.shape != (n,):

@@ -15,9 +15,11 @@ LEAF_SIZE: int
 MAX_COLUMNS: int
 MAX_ROWS: int
 MOST_PARTS: int
+NO_DEFAULT: Any
 OWN_ROWS: object
 RULES: dict[str, int]
 SPLIT: np.dtype[np.void]
+SUM_WORDS: int
 
 c_table: object
 
@@ -77,6 +79,7 @@ class Snapshot:
     store: _Array | None
     tail: OwnedIndex | None
     tail_count: int
+    present_count: int
     def __init__(
         self,
         metric: OwnedMetric,
@@ -88,6 +91,36 @@ class Snapshot:
         tail_count: int = 0,
     ) -> None: ...
     def is_whole(self) -> bool: ...
+    def presence(self) -> object: ...
+
+class OwnedVoters:
+    values: _Array
+    classes: _Array | None
+    class_starts: _Indices | None
+    weights: _Floats | None
+    class_weights: _Floats | None
+    def __init__(
+        self,
+        values: _Array,
+        classes: _Array | None = None,
+        class_starts: _Indices | None = None,
+        weights: _Floats | None = None,
+        class_weights: _Floats | None = None,
+    ) -> None: ...
+
+class OwnedPoll:
+    voters: OwnedVoters
+    results: _Array
+    undecided: _Array | None
+    shares: bool
+    first_undecided: int | None
+    first_bad_row: int | None
+    def __init__(self, ks: int | _Indices, weighting: str, shares: bool) -> None: ...
+    def ask(self, question: str, voters: OwnedVoters, results: _Array, undecided: _Array | None = None) -> None: ...
+    def leave_out(self, own_rows: _Indices | None, folds: _Array | None, strata: _Indices | None) -> None: ...
+    def count_lists(
+        self, offsets: _Indices, distances: _Floats, starts: _Indices, stops: _Indices, rows: _Array
+    ) -> None: ...
 
 class Job:
     snapshot: Snapshot
@@ -98,6 +131,7 @@ class Job:
     kind: int
     shape: tuple[int, ...]
     outputs: Any
+    poll: OwnedPoll
     on_block: Callable[[_Indices, _Indices, _Array, _Floats], Any] | None
     def __len__(self) -> int: ...
     def use(self, snapshot: Snapshot) -> None: ...
@@ -179,6 +213,33 @@ class Queryable:
         progress: bool = False,
     ) -> _Indices: ...
 
+class Prepared:
+    ready: dict[str, tuple[OwnedVoters, object]]
+
+class Predictor:
+    name: str
+    def __init__(self, name: str) -> None: ...
+    def make_job(
+        self, table: Searchable, Q: Any, k: Any, weights: Any, ties: Any, max_distance: Any, exclude: Any
+    ) -> Job: ...
+    def predict(
+        self,
+        tree: Queryable,
+        y: Any,
+        Q: Any,
+        k: Any,
+        weights: Any,
+        ties: Any,
+        max_distance: Any,
+        exclude: Any,
+        default: Any,
+        workers: Any,
+        progress: bool,
+    ) -> Any: ...
+
+def answer_of(poll: OwnedPoll) -> Any: ...
+def is_votable(values: Any, n: int) -> bool: ...
+def round_sums(totals: _Array) -> _Floats: ...
 def cpuid(leaf: int) -> list[int]: ...
 def peak(points: _Array) -> float: ...
 def table_of(tree: object) -> Searchable: ...

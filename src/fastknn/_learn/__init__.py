@@ -1,1 +1,1 @@
-"""Predictions, and the choice of k."""
+"""Predictions, and the choice of k and of feature weights."""

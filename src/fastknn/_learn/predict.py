@@ -1,23 +1,28 @@
-"""Classification and regression. Votes are taken block by block, so the neighbours of all queries never coexist."""
+"""Classification and regression. The engine votes on each query as it finds its neighbours."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import ArrayLike
 
-from .._index import OWN_ROWS, State, table_of
-from .._inputs.labels import as_label_columns, as_labels, as_targets, encode, finite_targets, require_known
+from .._index import Table, present_in, table_of
+from .._inputs import containers
+from .._inputs.labels import as_label_columns, as_labels, as_targets, dtype_holding, refuse_row
 from .._inputs.options import as_integer, as_workers, one_of
-from .._kernels.vote import Rule
-from .._results import Array, Block, Floats
+from .._kernels import engine
+from .._results import Array, Explanation, Floats, Indices
 from .._runtime.limits import require_memory
-from .._runtime.progress import progress_bar
 from .._tree import KDTree
+from .ballots import Ballots, ballots_of
+from .voters import Voters, of_present_rows, prepare, weights_behind
 
-MANY_COPIES = 256
-REPEAT_SAMPLE = 1024
+INF = math.inf
+NO_DEFAULT = engine.NO_DEFAULT
+ALWAYS_READ_ROWS = 1024
+ROWS_PER_READ_VOTER = 8  # with fewer, reading all of y costs less than picking out the voters' labels
+VOTERS_IN_RANGE = 64  # as assumed where k is None
+BYTES_PER_VOTER = 80  # at the peak of `explain`
 
 
 def require_voters(k: int, voters: int) -> int:
@@ -26,105 +31,117 @@ def require_voters(k: int, voters: int) -> int:
     return k
 
 
-def make_rule(ks: Sequence[int], voters: int, weights: str, ties: str) -> Rule:
-    """`ks` ascend; `voters` is how many rows can vote."""
-    require_voters(ks[-1], voters)
-    shares = one_of(ties, "ties", ("share", "first")) == "share"
-    return Rule(ks, one_of(weights, "weights", ("uniform", "distance")), shares)
+def read_rule(k: Any, weights: Any, ties: Any, max_distance: Any = INF) -> int:
+    """k as the engine takes it, with 0 for every row within the bound."""
+    one_of(ties, "ties", ("share", "first"))
+    one_of(weights, "weights", ("uniform", "distance"))
+    if k is None and max_distance is INF:
+        raise ValueError("k=None needs a max_distance, within which every row then votes")
+    return 0 if k is None else min(as_integer(k, "k"), engine.MAX_ROWS - 1)
 
 
-def winners(rule: Rule, block: Block, encoded: Iterable[tuple[Array, Array]]) -> Array:
-    """The labels of each query in a block, from the classes and the hits' codes in each column of y."""
-    columns = []
-    for classes, codes in encoded:
-        require_known(codes, block.rows)
-        columns.append(classes[rule.vote(block.offsets, block.distances, codes, len(classes))])
-    return np.hstack(columns)
-
-
-def means(rule: Rule, block: Block, targets: Array) -> Floats:
-    """The mean of each query in a block, from the target of each of its hits."""
-    found = rule.mean(block.offsets, block.distances, finite_targets(targets, block.rows))
-    return found.reshape(len(block.queries), *targets.shape[1:])
-
-
-def of_present_rows(y: Any, state: State) -> Any:
-    """y, masked where a row is missing, so that nothing there is read."""
-    if state.present_count == state.n:
-        return y
-    values = as_label_columns(y, state.n)
-    return np.ma.masked_array(values, np.broadcast_to(~state.present(), values.T.shape).T)
-
-
-def among_voted(decide: Callable[[Block], Array], block: Block, default: float | None) -> Array:
-    """A missing query has no voters, and gets the default if there is one."""
-    has_voters = block.offsets[1:] > block.offsets[:-1]
-    if has_voters.all():
-        return decide(block)
-    if default is None:
-        raise ValueError(f"query {block.queries[~has_voters].min()} is missing, so no row votes on it")
-    found = decide(block._replace(queries=block.queries[has_voters], offsets=np.unique(block.offsets)))
-    results = np.full((len(has_voters), *found.shape[1:]), default)
-    results[has_voters] = found
-    return results
-
-
-def _distinct_rows(queries: Array) -> tuple[Array, Array]:
-    """A row number for each distinct row, and each row's place among those."""
-    keys = np.ascontiguousarray(queries).view(f"V{queries.itemsize * queries.shape[1]}")[:, 0]
-    return np.unique(keys, return_index=True, return_inverse=True)[1:]
-
-
-class Prediction:
-    """What all predictions share: the checked arguments, and the search that feeds a decision per block."""
-
-    def __init__(self, tree: KDTree, Q: Any, k: int, weights: str, ties: str, workers: int | None) -> None:
-        """Q may be OWN_ROWS, to predict each of the tree's rows from the others."""
-        self.table, self.k, self.workers = table_of(tree), as_integer(k, "k"), as_workers(workers)
-        self.state = self.table.state()
-        self.rule = make_rule([self.k], self.state.present_count - (Q is OWN_ROWS), weights, ties)
-        self.queries: Array | None
-        self.shape: tuple[int, ...]
-        self.queries, self.shape = (None, (self.state.n,)) if Q is OWN_ROWS else self.table.read_queries(Q)
-        self.count = math.prod(self.shape)
-
-    def run(
-        self,
-        decide: Callable[[Block], Array],
-        item_shape: tuple[int, ...],
-        dtype: DTypeLike,
-        progress: bool,
-        default: float | None = np.nan,
-    ) -> Any:
-        queries, count = self.queries, self.count
-        require_memory(count * math.prod(item_shape) * np.dtype(dtype).itemsize, "the result")
-        places: Array | slice = slice(None)
-        # Every copy of a tied row votes, so on discrete data a query is costly, and likely to be repeated.
-        if queries is not None and self.rule.shares and count > 1 and self.table.has_run(MANY_COPIES):
-            sample = queries[:: count // REPEAT_SAMPLE + 1]
-            if len(_distinct_rows(sample)[0]) < 0.9 * len(sample) and not self.table.metric.skips_missing:
-                distinct, places = _distinct_rows(queries)
-                queries, count = queries[distinct], len(distinct)
-        results = np.empty((count, *item_shape), dtype)
-
-        def sink(block: Block) -> None:
-            results[block.queries] = among_voted(decide, block, default)
-
-        with progress_bar(progress, count) as advance:
-            self.state.stream_nearest(
-                OWN_ROWS if queries is None else queries, self.k, self.rule.shares, sink, self.workers, advance
+def _finish(poll: engine.OwnedPoll, question: str, default: Any, rows: Indices | None = None) -> Any:
+    """Raise for a bad voter, and settle the queries that have none. `rows` gives the row of each place in y."""
+    if poll.first_bad_row is not None:
+        refuse_row(poll.first_bad_row if rows is None else rows[poll.first_bad_row], question == "means")
+    if default is NO_DEFAULT:
+        first = poll.first_undecided if poll.undecided is None else next(iter(np.flatnonzero(poll.undecided)), None)
+        if first is not None:
+            raise ValueError(
+                f"query {first} is missing, or has no voter with any weight; pass default= to give it a label"
             )
-        return results[places].reshape(self.shape + item_shape)[()]
+        return engine.answer_of(poll)
+    assert poll.undecided is not None
+    classes, decided = poll.voters.classes, ~poll.undecided
+    winners = poll.results[decided] if classes is None else classes[poll.results[decided]]
+    labels = np.empty(poll.results.shape, dtype_holding(winners.dtype, default))
+    labels.fill(default)
+    labels[decided] = winners
+    return labels[()]
+
+
+def _count(
+    poll: engine.OwnedPoll,
+    question: str,
+    ballots: Ballots,
+    voters: engine.OwnedVoters,
+    by_place: bool,
+    shape: tuple[int, ...],
+    default: Any,
+) -> Any:
+    item_shape = voters.values.shape[1:]
+    if question == "shares":
+        assert voters.classes is not None
+        item_shape = voters.classes.shape
+    results = np.empty(shape + item_shape, voters.values.dtype if question == "winners" else np.float64)
+    poll.ask(question, voters, results, np.zeros(shape, np.bool_))
+    poll.count_lists(
+        *ballots[:4], np.arange(len(ballots.rows), dtype=np.int32) if by_place else ballots.rows.astype(np.int32)
+    )
+    return _finish(poll, question, default, ballots.rows if by_place else None)
+
+
+def count_ballots(
+    question: str, rule: tuple[int, str, str], ballots: Ballots, voters: engine.OwnedVoters, by_place: bool
+) -> Any:
+    """The voters are all the table's rows or, `by_place`, just those of the ballots."""
+    k, weights, ties = rule
+    poll = engine.OwnedPoll(k, weights, ties == "share")
+    return _count(poll, question, ballots, voters, by_place, (len(ballots.offsets) - 1,), NO_DEFAULT)
+
+
+class _Predictor(engine.Predictor):
+    read_rule = staticmethod(read_rule)
+
+    def require_room(self, values: int) -> None:
+        require_memory(8 * values, "the result")
+
+    def _as_array(self, y: Any, n: int) -> Array:
+        return {"winners": as_label_columns, "shares": as_labels, "means": as_targets}[self.name](y, n)
+
+    def read_voters(self, y: Any, job: engine.Job) -> engine.OwnedVoters | None:
+        """None if only the labels of the rows that are found should be read."""
+        snapshot = job.snapshot
+        if isinstance(y, Voters):
+            self._as_array(np.broadcast_to(0, y.y.shape), snapshot.n)
+            present = present_in(snapshot) if y.depends_on_rows(self.name) else None
+            return y.for_rows(self.name, present, snapshot.presence())
+        dtype = getattr(y, "dtype", None)
+        is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not isinstance(y, np.ndarray)
+        if self.name != "shares" and is_numeric and engine.is_votable(y := np.asarray(y), snapshot.n):
+            return engine.OwnedVoters(y)
+        is_few = snapshot.n > max(ALWAYS_READ_ROWS, ROWS_PER_READ_VOTER * len(job) * (job.k or VOTERS_IN_RANGE))
+        if self.name != "shares" and is_few and len(job) and containers.can_take_rows(y) and job.queries is not None:
+            if getattr(y, "shape", None) != () and len(y) == snapshot.n:
+                return None
+        return prepare(self._as_array(of_present_rows(y, present_in(snapshot)), snapshot.n), self.name)
+
+    def count_few(self, table: Table, job: engine.Job, y: Any, default: Any, workers: Any, progress: bool) -> Any:
+        ballots = ballots_of(table.collect(job, as_workers(workers), progress), job)
+        if len(ballots.rows):
+            values = self._as_array(containers.take_rows(y, ballots.rows), len(ballots.rows))
+        else:
+            values = self._as_array(of_present_rows(y, present_in(job.snapshot)), job.snapshot.n)
+        return _count(job.poll, self.name, ballots, prepare(values, self.name), True, job.shape, default)
+
+    def amend(self, poll: engine.OwnedPoll, default: Any) -> Any:
+        return _finish(poll, self.name, default)
+
+
+WINNERS, SHARES, MEANS, _VOTES = map(_Predictor, ("winners", "shares", "means", "votes"))
 
 
 def classify(
     tree: KDTree,
-    y: ArrayLike,
-    Q: ArrayLike,
-    k: int = 5,
+    y: ArrayLike | Voters,
+    Q: ArrayLike | None = None,
+    k: int | None = 5,
     *,
     weights: str = "uniform",
     ties: str = "share",
+    max_distance: ArrayLike = INF,
+    exclude: ArrayLike | None = None,
+    default: Any = NO_DEFAULT,
     workers: int | None = None,
     progress: bool = False,
 ) -> Any:
@@ -132,42 +149,38 @@ def classify(
 
     Parameters
     ----------
-    y : (n,) or (n, t) labels of any kind
+    y : (n,) or (n, t) labels of any kind, or Voters
+    Q : queries, or None to predict each of the tree's rows from the others
+    k : int, or None for every row within `max_distance`
     weights : "uniform" or "distance"
         With "distance" a vote counts 1 / distance; voters at distance 0, if there are any, alone count.
     ties : "share" or "first"
         With "share", all rows tied at the k-th distance share the remaining votes, and equal votes go to the class
         with the nearest member, so the order of the rows never matters. With "first", the rows that `query` returns
         vote, and equal votes go to the smallest label, as in scikit-learn.
+    max_distance, exclude
+        As in `query`. If they leave fewer than k rows, those vote.
+    default : a label
+        For a query that has no voter with any weight. Without it, such a query is an error.
 
     Examples
     --------
     >>> classify(KDTree([[0], [1], [9]]), ["low", "low", "high"], [[2], [8]], k=1)
     array(['low', 'high'], dtype='<U4')
     """
-    prediction = Prediction(tree, Q, k, weights, ties, workers)
-    labels = as_label_columns(of_present_rows(y, prediction.state), prediction.state.n)
-    columns = labels.reshape(len(labels), -1).T
-    encoded = list(map(encode, columns)) if 4 * prediction.count * prediction.k > len(labels) else None
-
-    def decide(block: Block) -> Array:
-        if encoded:
-            found = winners(prediction.rule, block, [(classes, codes.take(block.rows)) for classes, codes in encoded])
-        else:
-            found = winners(prediction.rule, block, map(encode, columns[:, block.rows]))
-        return found.reshape(len(found), *labels.shape[1:])
-
-    return prediction.run(decide, labels.shape[1:], labels.dtype, progress, None)
+    return WINNERS.predict(tree, y, Q, k, weights, ties, max_distance, exclude, default, workers, progress)
 
 
 def classify_proba(
     tree: KDTree,
-    y: ArrayLike,
-    Q: ArrayLike,
-    k: int = 5,
+    y: ArrayLike | Voters,
+    Q: ArrayLike | None = None,
+    k: int | None = 5,
     *,
     weights: str = "uniform",
     ties: str = "share",
+    max_distance: ArrayLike = INF,
+    exclude: ArrayLike | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> tuple[Array, Floats]:
@@ -176,25 +189,19 @@ def classify_proba(
     >>> classify_proba(KDTree([[1]] * 5), list("aabbb"), [0], k=1)
     (array(['a', 'b'], dtype='<U1'), array([0.4, 0.6]))
     """
-    prediction = Prediction(tree, Q, k, weights, ties, workers)
-    classes, codes = encode(as_labels(of_present_rows(y, prediction.state), prediction.state.n))
-
-    def decide(block: Block) -> Array:
-        voters = codes.take(block.rows)
-        require_known(voters, block.rows)
-        return prediction.rule.vote(block.offsets, block.distances, voters, len(classes), True)
-
-    return classes, prediction.run(decide, (len(classes),), np.float64, progress)
+    return SHARES.predict(tree, y, Q, k, weights, ties, max_distance, exclude, NO_DEFAULT, workers, progress)
 
 
 def regress(
     tree: KDTree,
-    y: ArrayLike,
-    Q: ArrayLike,
-    k: int = 5,
+    y: ArrayLike | Voters,
+    Q: ArrayLike | None = None,
+    k: int | None = 5,
     *,
     weights: str = "uniform",
     ties: str = "share",
+    max_distance: ArrayLike = INF,
+    exclude: ArrayLike | None = None,
     workers: int | None = None,
     progress: bool = False,
 ) -> Any:
@@ -203,8 +210,53 @@ def regress(
     >>> regress(KDTree([[0], [1], [9]]), [10, 20, 90], [[0.4]], k=2)
     array([15.])
     """
-    prediction = Prediction(tree, Q, k, weights, ties, workers)
-    targets = as_targets(of_present_rows(y, prediction.state), prediction.state.n)
-    return prediction.run(
-        lambda block: means(prediction.rule, block, targets[block.rows]), targets.shape[1:], np.float64, progress
-    )
+    return MEANS.predict(tree, y, Q, k, weights, ties, max_distance, exclude, NO_DEFAULT, workers, progress)
+
+
+def explain(
+    tree: KDTree,
+    y: ArrayLike | Voters,
+    Q: ArrayLike | None = None,
+    k: int | None = 5,
+    *,
+    weights: str = "uniform",
+    ties: str = "share",
+    max_distance: ArrayLike = INF,
+    exclude: ArrayLike | None = None,
+    workers: int | None = None,
+    progress: bool = False,
+) -> Explanation:
+    """Each query's voters by (distance, row), with their shares of its vote. The arguments are `classify`'s.
+
+    >>> why = explain(KDTree([[0], [2], [2]]), list("abb"), [[0]], k=2)
+    >>> why[0], why.votes_of(0)
+    (array([0, 1, 2]), array([0.5 , 0.25, 0.25]))
+    """
+    table = table_of(tree)
+    job = _VOTES.make_job(table, Q, k, weights, ties, max_distance, exclude)
+    n = job.snapshot.n
+    if isinstance(y, Voters) and any(weights is not None for weights in weights_behind(y)):
+        as_label_columns(y.y, n)
+        voters = y.for_rows(
+            "votes", present_in(job.snapshot) if y.depends_on_rows("votes") else None, job.snapshot.presence()
+        )
+    else:
+        as_label_columns(np.broadcast_to(0, len(y)), n)  # type: ignore[arg-type]
+        voters = engine.OwnedVoters(np.broadcast_to(0, n))
+    require_memory(BYTES_PER_VOTER * len(job) * job.k, "the result")
+    found = table.collect(job, as_workers(workers), progress)
+    ballots, votes = ballots_of(found), np.full(len(found.indices), -1.0)
+    job.poll.ask("votes", voters, votes)
+    job.poll.count_lists(*ballots[:4], ballots.rows.astype(np.int32))
+    return _in_order(found, votes)
+
+
+def _in_order(found: Any, votes: Floats) -> Explanation:
+    """Without the rows that did not vote, and with those that tie at the end in row order."""
+    is_voter = ~(votes < 0)
+    offsets = np.append(0, np.cumsum(is_voter))[found.offsets]
+    rows, distances, votes = found.indices[is_voter], found.distances[is_voter], votes[is_voter]
+    starts_tier = np.diff(distances, prepend=np.nan) != 0
+    starts_tier[offsets[:-1][offsets[:-1] < len(rows)]] = True
+    order = np.argsort(np.cumsum(starts_tier) << 31 | rows, kind="stable")
+    return Explanation(offsets, rows[order], distances, votes[order])

@@ -1,103 +1,96 @@
 """Choose k by cross-validation, scoring every k from one search."""
 
 import math
-import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from decimal import Decimal
-from functools import partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._index import OWN_ROWS, State, table_of
-from .._inputs.labels import MISSING, as_labels, as_targets, encode, finite_targets, require_known
+from .._index import OWN_ROWS, Table, present_in, table_of
+from .._inputs.labels import MISSING, as_labels, as_targets, encode, real_targets, require_known
 from .._inputs.options import as_integer, as_workers, one_of
-from .._kernels import vote
-from .._results import Array, Block, Floats, Selection
+from .._kernels import engine
+from .._results import Array, Floats, Indices, Selection
 from .._runtime.progress import Progress, progress_bar
 from .._tree import KDTree
-from .predict import make_rule, of_present_rows, require_voters
+from .predict import read_rule, require_voters
+from .voters import Voters, labels_behind, of_present_rows, prepare, weights_behind
 
 DEFAULT_LARGEST_K = 30
 SCORINGS = ("accuracy", "balanced_accuracy", "neg_mean_squared_error")
 ERROR_ROUNDING = 2.0**-47  # relative; what rounding each mean and its square can add up to
+TARGET_EXPONENT = 400  # of the largest target, once scaled; squares then have room on both sides
+NO_VOTER_TOTAL = 2.0**1000  # no sum of such squares comes near it
+NEIGHBOURS_PER_BUILT_ROW = 2  # SelectK in benchmarks/suite.py: finding so many more costs as much as indexing a row
+DEEPENING = 4
 
 
-class _Scorer:
-    """Totals are integers, so they do not depend on the order in which blocks arrive."""
-
-    strata: Array | None = None
-    exponent = 0  # `scores` are in units of 2^exponent
-
-    def __init__(self) -> None:
-        self.totals: Any = 0
-        self._lock = threading.Lock()
-
-    def add(self, rule: vote.Rule, block: Block) -> None:
-        totals = self._totals_of(rule, block)
-        with self._lock:
-            self.totals += totals
-
-    def _totals_of(self, rule: vote.Rule, block: Block) -> Array:
-        raise NotImplementedError
-
-    def scores(self) -> Floats:
-        raise NotImplementedError
+def require_classes(classes: Array) -> None:
+    if classes.dtype.kind in "fO" and any(isinstance(label, Real | Decimal) and label % 1 for label in classes):
+        raise ValueError("y has fractional values, so it is no set of classes; use scoring='neg_mean_squared_error'")
 
 
-class _Accuracy(_Scorer):
-    def __init__(self, y: ArrayLike, n: int, balanced: bool) -> None:
-        super().__init__()
-        classes, self.codes = encode(as_labels(y, n))
-        require_known(self.codes)
-        if classes.dtype.kind in "fO" and any(isinstance(c, Real | Decimal) and c % 1 for c in classes):
-            raise ValueError(
-                "y has fractional values, so it is no set of classes; use scoring='neg_mean_squared_error'"
-            )
-        self.class_count, self.strata = len(classes), self.codes
-        self.sizes = np.bincount(self.codes) if balanced else np.array([n])
+class _Accuracy:
+    question, exponent = "hits", 0
 
-    def _totals_of(self, rule: vote.Rule, block: Block) -> Array:
-        truth = self.codes[block.queries]
-        right = (
-            rule.vote(block.offsets, block.distances, self.codes.take(block.rows), self.class_count) == truth[:, None]
-        )
-        if len(self.sizes) == 1:
-            return right.sum(axis=0, keepdims=True)
-        cells = truth[:, None].astype(np.intp) * right.shape[1] + np.arange(right.shape[1])
-        return np.bincount(cells[right], minlength=self.class_count * right.shape[1]).reshape(self.class_count, -1)
+    def __init__(self, voters: engine.OwnedVoters, balanced: bool) -> None:
+        assert voters.classes is not None
+        require_classes(voters.classes)
+        self.voters, self.class_count = voters, 1
+        self.sizes, self.strata = np.array([len(voters.values)]), None
+        if balanced:  # classes of one size share a line of the totals
+            self.sizes, self.strata = np.unique(np.bincount(voters.values), return_inverse=True)
+            self.class_count = len(voters.classes)
 
-    def scores(self) -> Floats:
+    def new_totals(self, k_count: int) -> Array:
+        return np.zeros((len(self.sizes), k_count), np.int64)
+
+    def scores(self, totals: Array) -> Floats:
         """The mean of the classes' shares, as one fraction of integers, so that equal scores round alike."""
-        sizes, size_of_class = np.unique(self.sizes, return_inverse=True)
-        totals = np.zeros((len(sizes), self.totals.shape[1]), np.int64)
-        np.add.at(totals, size_of_class, self.totals)
-        denominator = math.lcm(*sizes.tolist())
-        numerators = (denominator // sizes.astype(object)) @ totals.astype(object)
-        return (numerators / (denominator * len(self.sizes))).astype(np.float64)
+        denominator = math.lcm(*self.sizes.tolist())
+        numerators = (denominator // self.sizes.astype(object)) @ totals.astype(object)
+        return (numerators / (denominator * self.class_count)).astype(np.float64)
 
 
-class _SquaredError(_Scorer):
-    def __init__(self, y: ArrayLike, n: int) -> None:
-        super().__init__()
-        targets = finite_targets(as_targets(y, n))
-        exponent = math.frexp(np.abs(targets).max())[1] - 400  # squares then have room on both sides
-        self.targets, self.exponent = np.ldexp(targets, -exponent), 2 * exponent
+class _SquaredError:
+    question, strata = "errors", None
 
-    def _totals_of(self, rule: vote.Rule, block: Block) -> Array:
-        errors = rule.mean(block.offsets, block.distances, self.targets[block.rows]) - self.targets[block.queries, None]
-        return vote.sum_columns_exactly(np.square(errors).sum(axis=2))
+    def __init__(self, voters: engine.OwnedVoters, exponent: int) -> None:
+        self.voters, self.exponent = voters, exponent  # `scores` are in units of 2^exponent
 
-    def scores(self) -> Floats:
+    def new_totals(self, k_count: int) -> Array:
+        return np.zeros((k_count, engine.SUM_WORDS), np.int64)
+
+    def scores(self, totals: Array) -> Floats:
         """Each error is rounded, so scores that only this tells apart are given the value of the smallest k's."""
-        scores = -vote.totals_of_digits(self.totals) / self.targets.size
-        order = np.argsort(scores)
+        sums = engine.round_sums(totals)
+        scores = np.where(sums < NO_VOTER_TOTAL, -sums / self.voters.values.size, -np.inf)
+        order = np.argsort(scores)[np.count_nonzero(scores == -np.inf) :]
         ranked = scores[order]
         for equals in np.split(order, np.flatnonzero(np.diff(ranked) > -ranked[:-1] * ERROR_ROUNDING) + 1):
-            scores[equals] = scores[equals.min()]
+            scores[equals] = scores[equals.min(initial=len(scores) - 1)]
         return scores
+
+
+def _make_scorer(y: Any, snapshot: engine.Snapshot, rows: Indices | None, scoring: str) -> _Accuracy | _SquaredError:
+    """Of the present rows, which `rows` lists unless they are all."""
+    values, (sample_weight, class_weight) = labels_behind(y), weights_behind(y)
+    if rows is not None:
+        values = of_present_rows(values, present_in(snapshot))
+        sample_weight = None if sample_weight is None else sample_weight[rows]
+    kept = slice(None) if rows is None else rows
+    if scoring != "neg_mean_squared_error":
+        voters = prepare(as_labels(values, snapshot.n)[kept], "hits", sample_weight, class_weight)
+        require_known(voters.values != MISSING, False, rows)
+        return _Accuracy(voters, scoring == "balanced_accuracy")
+    voters = prepare(as_targets(values, snapshot.n)[kept], "means", sample_weight, class_weight, TARGET_EXPONENT)
+    targets = real_targets(voters.values)
+    require_known(np.isfinite(targets), True, rows)
+    exponent = math.frexp(np.abs(targets).max())[1] - TARGET_EXPONENT
+    return _SquaredError(engine.OwnedVoters(np.ldexp(targets, -exponent), weights=voters.weights), 2 * exponent)
 
 
 def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
@@ -111,54 +104,68 @@ def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
         raise ValueError(f"folds={count} is more than the tree's {n} rows")
     order = np.random.RandomState(0).permutation(n)  # the one generator whose stream NumPy has frozen
     if strata is not None:
-        order = order[np.argsort(strata[order], kind="stable")]
+        order = order[np.argsort(strata[order].astype(np.min_scalar_type(strata.max())), kind="stable")]
     numbers = np.empty(n, np.int32)
     numbers[order] = np.arange(n) % count
     return numbers
 
 
-def _search_outside_folds(
-    state: State,
-    points: Array,
-    folds: Array,
-    k: int,
-    keeps_ties: bool,
-    sink: Callable[[Block], None],
-    workers: int | None,
-    advance: Progress,
-) -> None:
-    """Hand over at least the k nearest rows of other folds, for every row."""
-    sizes = np.bincount(folds)
+class _Validation:
+    """Adds up the scorer's totals, over searches in which each query is a row that others must predict."""
 
-    def search(source: State, rows: Array, depth: int, convert: Callable[[Block], Block]) -> None:
-        def receive(block: Block) -> None:
-            sink(convert(block._replace(queries=rows[block.queries])))
+    def __init__(
+        self, scorer: _Accuracy | _SquaredError, ks: list[int], weights: str, ties: str, workers: int | None
+    ) -> None:
+        self.scorer, self.ks, self.workers = scorer, np.array(ks, np.intp), workers
+        self.weights, self.shares = weights, ties == "share"
+        self.voters, self.totals = scorer.voters, scorer.new_totals(len(ks))
 
-        source.stream_nearest(points[rows], depth, keeps_ties, receive, workers, advance)
+    def _run(
+        self, table: Table, job: engine.Job, rows: Indices | None, folds: Array | None, advance: Progress
+    ) -> Array:
+        """Returns which queries found too few rows outside their folds."""
+        unfinished = np.zeros(job.shape, np.bool_)
+        job.poll = engine.OwnedPoll(self.ks, self.weights, self.shares)
+        job.poll.ask(self.scorer.question, self.voters, self.totals, unfinished)
+        job.poll.leave_out(rows, folds, self.scorer.strata)
+        table.run_reporting(job, self.workers, advance)
+        return unfinished
 
-    def renumber(others: Array, block: Block) -> Block:
-        return block._replace(rows=others[block.rows])
+    def leave_one_out(self, table: Table, snapshot: engine.Snapshot, advance: Progress) -> None:
+        job = table.job(OWN_ROWS, "nearest", self.ks[-1], keeps_ties=self.shares, snapshot=snapshot)
+        self._run(table, job, None, None, advance)
 
-    def drop_own_fold(block: Block) -> Block:
-        keep = folds[block.rows] != np.repeat(folds[block.queries], np.diff(block.offsets))
-        return Block(block.queries, np.append(0, keep.cumsum())[block.offsets], block.rows[keep], block.distances[keep])
+    def leave_folds_out(self, like: Table, points: Array, folds: Array, advance: Progress) -> None:
+        """Search a little deeper than k, and again deeper where that was not enough; or hide a whole fold."""
+        if self.shares:  # the order of the rows then changes nothing, and within a run of copies the folds must ascend
+            order = np.argsort(folds.astype(np.min_scalar_type(folds.max())), kind="stable")
+            points, folds, self.voters = points.take(order, axis=0), folds[order], _in_order(self.voters, order)
+        table, n, k = like.with_points(points, self.workers), len(points), int(self.ks[-1])
+        sizes = np.bincount(folds)
+        spares = np.minimum(2 + 2 * k * sizes // n, sizes)  # twice what a fold would have among k rows at random
 
-    # Searching deeper costs a fold its size squared; a tree of the other rows costs about n.
-    is_large = sizes.astype(np.float64) ** 2 > state.n
-    for fold in np.flatnonzero(is_large):
-        others = np.flatnonzero(folds != fold)
-        rest = state.table.with_points(points[others], workers).state()
-        search(rest, np.flatnonzero(folds == fold), k, partial(renumber, others))
-    size_class = np.where(is_large, 0, np.frexp(sizes)[1])
-    for bits in np.unique(size_class[~is_large]):
-        search(
-            state, np.flatnonzero(size_class[folds] == bits), k + int(sizes[size_class == bits].max()), drop_own_fold
-        )
+        def search(rows: Indices, depth: int, hidden: Array | None) -> Indices:
+            job = table.job(points.take(rows, axis=0), "nearest", depth, exclude=hidden, keeps_ties=self.shares)
+            return rows[self._run(table, job, rows, folds, advance)]
+
+        pending = np.arange(n)
+        while len(pending):
+            is_costly = np.bincount(folds[pending], minlength=len(sizes)) * spares > NEIGHBOURS_PER_BUILT_ROW * n
+            for fold in np.flatnonzero(is_costly):
+                search(pending[folds[pending] == fold], k, folds == fold)
+            pending = pending[~is_costly[folds[pending]]]
+            pending = search(pending, k + spares[folds[pending]].max(initial=0), None)
+            spares, advance = np.minimum(DEEPENING * spares, sizes), None
+
+
+def _in_order(voters: engine.OwnedVoters, order: Indices) -> engine.OwnedVoters:
+    weights = None if voters.weights is None else voters.weights[order]
+    return engine.OwnedVoters(voters.values[order], voters.classes, voters.class_starts, weights, voters.class_weights)
 
 
 def select_k(
     tree: KDTree,
-    y: ArrayLike,
+    y: ArrayLike | Voters,
     ks: Iterable[int] | None = None,
     *,
     folds: int | ArrayLike | None = None,
@@ -189,29 +196,20 @@ def select_k(
     (1, array([1., 1., 0.]))
     """
     table, workers = table_of(tree), as_workers(workers)
-    is_regression = one_of(scoring, "scoring", SCORINGS) == "neg_mean_squared_error"
-    state, points = table.state(), np.empty(0)
-    if folds is not None or state.present_count < state.n:  # only these need a copy of the points
-        state, points = table.state_and_points()
-    if state.present_count < state.n:
-        present = np.flatnonzero(state.present())
-        y = (as_targets if is_regression else as_labels)(of_present_rows(y, state), state.n)[present]
-        if is_regression:
-            finite_targets(y, present)
-        else:
-            require_known(encode(y)[1], present)
-        folds = as_labels(folds, state.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
-        points = points[present]
-        state = table.with_points(points, workers).state()
-    if not state.n:
+    one_of(scoring, "scoring", SCORINGS)
+    snapshot, points = table.snapshot, np.empty(0)
+    if folds is not None or snapshot.present_count < snapshot.n:  # only these need a copy of the points
+        snapshot, points = table.snapshot_and_points()
+    if not (n := snapshot.present_count):
         raise ValueError("the tree has no rows to score")
-    scorer: _Scorer
-    if is_regression:
-        scorer = _SquaredError(y, state.n)
-    else:
-        scorer = _Accuracy(y, state.n, balanced=scoring == "balanced_accuracy")
-    fold_numbers = None if folds is None else _fold_of_each_row(folds, state.n, scorer.strata)
-    voters = state.n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
+    present = np.flatnonzero(present_in(snapshot)) if n < snapshot.n else None
+    scorer = _make_scorer(y, snapshot, present, scoring)
+    if present is not None:
+        folds = as_labels(folds, snapshot.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
+        points = points[present]
+    strata = scorer.voters.values if isinstance(scorer, _Accuracy) else None
+    fold_numbers = None if folds is None else _fold_of_each_row(folds, n, strata)
+    voters = n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
     if ks is None:
         ks = range(1, max(1, min(DEFAULT_LARGEST_K, voters)) + 1)
     if isinstance(ks, range) and ks:
@@ -222,15 +220,18 @@ def select_k(
     if not asked:
         raise ValueError("ks is empty")
     ascending = sorted(set(asked))
-    rule = make_rule(ascending, voters, weights, ties)
+    read_rule(1, weights, ties)
 
-    sink = partial(scorer.add, rule)
-    with progress_bar(progress, state.n) as advance:
-        if fold_numbers is None:
-            state.stream_nearest(OWN_ROWS, ascending[-1], rule.shares, sink, workers, advance)
+    validation = _Validation(scorer, ascending, weights, ties, workers)
+    with progress_bar(progress, n) as advance:
+        if fold_numbers is not None:
+            validation.leave_folds_out(table, points, fold_numbers, advance)
+        elif present is None:
+            validation.leave_one_out(table, snapshot, advance)
         else:
-            _search_outside_folds(state, points, fold_numbers, ascending[-1], rule.shares, sink, workers, advance)
-    scores = scorer.scores()
+            compact = table.with_points(points, workers)
+            validation.leave_one_out(compact, compact.snapshot, advance)
+    scores = scorer.scores(validation.totals)
     best = ascending[np.argmax(scores)]
     scores = np.ldexp(scores[np.searchsorted(ascending, asked)], scorer.exponent)
     return Selection(np.array(asked, np.intp), scores, best, scoring)

@@ -5,7 +5,8 @@ cimport cython
 from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_PI, NAN, asin, atan2, cos, fabs, floor, fmod, frexp, hypot, ldexp, nextafter
 from libc.math cimport nextafterf, pow, remainder, sin, sqrt, sqrtf
-from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memcpy, memmove, memset
 
@@ -15,6 +16,7 @@ include "base/rough.pxi"
 include "base/matrix.pxi"
 include "base/meter.pxi"
 include "base/memory.pxi"
+include "base/directory.pxi"
 include "base/partition.pxi"
 include "base/median.pxi"
 include "base/extent.pxi"
@@ -39,6 +41,7 @@ include "search/sort.pxi"
 include "search/heap.pxi"
 include "search/search.pxi"
 include "search/drain.pxi"
+include "search/runs.pxi"
 include "search/exact.pxi"
 include "search/filter.pxi"
 include "search/walk.pxi"
@@ -66,6 +69,17 @@ include "batch/stream.pxi"
 include "batch/scans.pxi"
 include "batch/run.pxi"
 
+include "votes/sums.pxi"
+include "votes/voters.pxi"
+include "votes/poll.pxi"
+include "votes/runs.pxi"
+include "votes/tiers.pxi"
+include "votes/tallies.pxi"
+include "votes/classes.pxi"
+include "votes/means.pxi"
+include "votes/questions.pxi"
+include "votes/ballots.pxi"
+
 include "python/arrays.pxi"
 include "python/calling.pxi"
 include "python/metric.pxi"
@@ -74,9 +88,11 @@ include "python/build.pxi"
 include "python/codes.pxi"
 include "python/snapshot.pxi"
 include "python/blocks.pxi"
+include "python/poll.pxi"
 include "python/job.pxi"
 include "python/versions.pxi"
 include "python/searchable.pxi"
 include "python/tree.pxi"
+include "python/predictor.pxi"
 include "python/capi.pxi"
 include "python/inspection.pxi"

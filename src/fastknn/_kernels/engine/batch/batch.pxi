@@ -5,6 +5,7 @@
 cdef enum:
     QUERY_WORK = 1024  # what any search costs
     MOST_SEGMENTS = 8
+    SINK_BUFFERS = 12
 
 
 cdef struct Segment:
@@ -43,6 +44,7 @@ cdef struct Workspace:
     Buffer visits
     Buffer scratch
     Lists lists
+    Buffer for_sink[SINK_BUFFERS]
 
 
 cdef inline Search* open_searches(Workspace* workspace, const Batch* batch, intp count) noexcept nogil:
@@ -64,6 +66,8 @@ cdef void workspace_free(Workspace* workspace) noexcept nogil:
     cdef intp i
     for i in range(workspace.search_count):
         search_free(<Search*>workspace.searches.data + i)
+    for i in range(SINK_BUFFERS):
+        free(workspace.for_sink[i].data)
     free(workspace.searches.data)
     free(workspace.embedded.data)
     free(workspace.listed.data)
@@ -82,6 +86,8 @@ cdef inline intp workspace_bytes(const Workspace* workspace) noexcept nogil:
     total += workspace.lists.distances.size + workspace.lists.rows.size
     for i in range(workspace.search_count):
         total += search_bytes(<Search*>workspace.searches.data + i)
+    for i in range(SINK_BUFFERS):
+        total += workspace.for_sink[i].size
     return total
 
 

@@ -40,6 +40,7 @@ cdef void walk_group(
     cdef Search* search
     cdef intp left = count, attempt = 1, kept, i
     cdef double guess
+    cdef bint is_short
     for i in range(count):
         unfinished[i] = searches + i
     while left:
@@ -49,7 +50,8 @@ cdef void walk_group(
         for i in range(left):
             search = unfinished[kept] = unfinished[i]
             homes[kept] = homes[i]
-            kept += (search.result.heap.size < batch.goal.k) & (guess < search.query.max_distance)
+            is_short = (search.result.heap.size < batch.goal.k) & (search.result.run_count == 0)
+            kept += is_short & (guess < search.query.max_distance)
         if attempt == 1 and guess < INFINITY:
             learn_margin(forecast, count - kept, kept)
         left, attempt = kept, attempt + 1

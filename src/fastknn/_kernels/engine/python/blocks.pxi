@@ -10,10 +10,12 @@ cdef enum:
 
 @cython.final
 cdef class BlockWriter:
-    """Calls `on_block` with the numbers of some queries, and the offsets, rows and distances of their answers."""
+    """Calls `on_block` with the numbers of some queries, and the offsets, rows and distances of their answers.
+
+    A run of copies stands there as ~row, of its first row.
+    """
 
     cdef object on_block
-    cdef bint is_kept
     cdef tuple arrays
     cdef intp* numbers
     cdef intp* offsets
@@ -34,10 +36,9 @@ cdef class BlockWriter:
 
 
 cdef int renew_block(void* context, intp hits) except -1 with gil:
-    # Blocks that are to be kept grow to what the remaining queries seem to need, since large arrays get huge pages.
-    # Those that are voted on stay in the cache.
+    # Blocks grow to what the remaining queries seem to need, since large arrays get huge pages.
     cdef BlockWriter writer = <BlockWriter>context
-    cdef bint grows = writer.is_kept and writer.query_count > 0
+    cdef bint grows = writer.query_count > 0
     cdef double hits_per_query = (writer.hit_count + hits) / (writer.query_count + 1.0) if grows else 2 * hits + 8
     cdef intp growth = KEPT_BLOCK_GROWTH if grows else 1
     writer.flush()
@@ -66,6 +67,8 @@ cdef inline void add_to_block(BlockWriter writer, intp number, Answer answer, Me
     cdef int32_t* rows = writer.rows + writer.hit_count
     for i in range(answer.count):
         distances[i], rows[i] = answer.neighbours[i].distance, answer.neighbours[i].row
+    for i in range(answer.count if answer.runs != NULL else 0):
+        rows[i] = rows[i] if rows[i] >= 0 else ~answer.runs[~rows[i]].rows[0]
     writer.hit_count += answer.count
     writer.numbers[writer.query_count] = number
     writer.query_count += 1

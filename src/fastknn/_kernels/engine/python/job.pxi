@@ -1,7 +1,7 @@
 # One batch, as Python holds it.
 #
 # Uses: search/search, batch/sinks, batch/tiles, batch/batch, batch/run, python/arrays, python/calling, python/snapshot,
-#       python/blocks
+#       python/blocks, python/poll
 
 cdef enum:
     LARGEST_SPARE_WORKSPACE = 1 << 22  # bytes
@@ -39,7 +39,8 @@ cdef SpareWorkspace SPARE = SpareWorkspace()
 @cython.no_gc
 @cython.freelist(4)
 cdef class Job:
-    """`Searchable.job` makes one. Its answers go to arrays or, if `on_block` is set, to that, in any order.
+    """`Searchable.job` makes one. Its answers go, in any order, to `on_block` if that is set, or to its poll or its
+    arrays.
 
     Any number of threads may run disjoint ranges of it.
     """
@@ -53,6 +54,7 @@ cdef class Job:
     cdef readonly object outputs
     cdef Job original  # of a copy, which may point into it
     cdef public object on_block
+    cdef public OwnedPoll poll
 
     def __len__(self):
         return self.batch.queries.n
@@ -87,9 +89,12 @@ cdef class Job:
         self.hidden, self.batch.goal.hidden = None, NULL
         self.use(snapshot)
 
+    cdef inline intp result_count(self) noexcept:
+        return self.snapshot.n if self.queries is None else self.batch.queries.n
+
     cdef cnp.ndarray new_output(self, intp width, int type_number):
         """An array with a row of this width for each query or, if it is 0, one value."""
-        cdef cnp.npy_intp[2] shape = [self.snapshot.n if self.queries is None else self.batch.queries.n, width]
+        cdef cnp.npy_intp[2] shape = [self.result_count(), width]
         cdef bint is_one_point = self.queries is not None and cnp.PyArray_NDIM(<cnp.ndarray>self.queries) == 1
         if self.leading_shape is not None:
             return np.empty(self.leading_shape + (width,) * (width > 0), cnp.PyArray_DescrFromType(type_number))
@@ -117,21 +122,29 @@ cdef class Job:
         cdef Sink sink = self.sink
         cdef BlockWriter writer = None
         cdef Workspace own
+        cdef Poll poll
+        cdef Sum total
+        cdef bint votes = self.poll is not None and self.on_block is None
         batch.scans = scans
         if self.on_block is not None:
             writer, budget = BlockWriter.__new__(BlockWriter), INT64_MAX
-            writer.on_block, writer.queries_left, writer.is_kept = self.on_block, stop - start, self.k == 0
+            writer.on_block, writer.queries_left = self.on_block, stop - start
             sink = Sink(write_block, <void*>writer, NULL, NULL, 0, 0)
         cdef Workspace* workspace = SPARE.take(&own)
-        workspace.meter = begin_call(cancel)
-        if budget < INT64_MAX:
-            set_budget(&workspace.meter, budget)
         try:
+            totals = None
+            if votes:
+                totals, poll.hidden = self.poll.begin_range(&poll, &sink, workspace, &total), batch.goal.hidden
+            workspace.meter = begin_call(cancel)
+            if budget < INT64_MAX:
+                set_budget(&workspace.meter, budget)
             run_batch(&batch, start, stop, &sink, workspace)
             if not end_call(&workspace.meter):
                 return False
         finally:
             SPARE.give_back(workspace)
+        if votes:
+            self.poll.end_range(&poll, totals)
         if writer is not None:
             writer.flush()
         return True

@@ -130,7 +130,7 @@ cdef class Searchable(Versions):
     def __init__(self, Snapshot snapshot not None, intp d, Plan sole_plan, dict plans not None):
         self.current, self.d, self.plans, self.sole_plan = snapshot, d, plans, sole_plan
 
-    cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude, Snapshot snapshot):
+    cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude, Snapshot snapshot, str bounds_name):
         """k is 0 unless the collector is NEAREST. With no snapshot, it searches the current one."""
         cdef Job job = Job.__new__(Job)
         cdef Batch* batch = &job.batch
@@ -148,7 +148,7 @@ cdef class Searchable(Versions):
         job.one_bound = bounds if isinstance(bounds, float) or small_integer(bounds) else -1
         batch.bounds = &job.one_bound
         if not job.one_bound >= 0:
-            job.bounds = self.read_bounds(bounds, job.shape, "max_distance" if k else "r")
+            job.bounds = self.read_bounds(bounds, job.shape, bounds_name)
             if len(job.bounds):
                 batch.bounds, batch.bound_step = <double*>data_of(job.bounds), len(job.bounds) > 1
         if exclude is not None:
@@ -157,8 +157,8 @@ cdef class Searchable(Versions):
         return job
 
     def job(self, Q, str collector, intp k=0, bounds=INFINITY, exclude=None, bint keeps_ties=False, snapshot=None):
-        cdef Job job = self.make_job(Q, collector_named(collector), k, bounds, exclude, snapshot)
-        job.batch.goal.keeps_ties = keeps_ties
+        cdef Job job = self.make_job(Q, collector_named(collector), k, bounds, exclude, snapshot, "r")
+        job.batch.goal.keeps_ties = job.batch.goal.takes_runs = keeps_ties
         return job
 
     cdef inline object checked_workers(self, workers):
@@ -186,8 +186,8 @@ cdef class Searchable(Versions):
         if width < 1:
             k = self.read_k(k)
             width = min(k, INT32_MAX)
-        cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude, None)
-        cdef intp count = job.snapshot.n if Q is EVERY_ROW else job.batch.queries.n
+        cdef Job job = self.make_job(Q, &NEAREST, width, max_distance, exclude, None, "max_distance")
+        cdef intp count = job.result_count()
         if max(count, 1) * width > ALWAYS_FITS:
             self.require_room(count * int(k))
             width = k
@@ -197,7 +197,7 @@ cdef class Searchable(Versions):
 
     cpdef within(self, Q, r, exclude, str collector, workers, progress):
         """A `result_type`, with the offsets, rows and distances of the lists that the collector makes."""
-        cdef Job job = self.make_job(Q, collector_named(collector), 0, r, exclude, None)
+        cdef Job job = self.make_job(Q, collector_named(collector), 0, r, exclude, None, "r")
         workers = self.checked_workers(workers)
         if job.leading_shape is not None and len(job.leading_shape) > 1:
             raise ValueError(f"Q must be one point or have shape (m, {self.d}), not {(*job.shape, self.d)}")
@@ -217,7 +217,7 @@ cdef class Searchable(Versions):
         self.refuse_queries(job.queries)
 
     cpdef count(self, Q, r, exclude, workers, progress):
-        cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude, None)
+        cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude, None, "r")
         counts = job.write_counts()
         self.run(job, workers, progress)
         return counts[()]

@@ -15,14 +15,15 @@ def new_tail(OwnedMetric metric not None, intp room, bint by_row):
 cdef class Snapshot:
     """A table of n rows, of which those in no part and not in the tail are missing.
 
-    A part is an index, its codes or None, and its `Index.removed` or None; the largest comes first. `store`, if kept,
-    is the points as they were given, with room for more.
+    A part is an index, its codes or None, its `Index.removed` or None, and how many rows it has left; the largest comes
+    first. `store`, if kept, is the points as they were given, with room for more.
     """
 
     cdef Segment segments[MOST_SEGMENTS]
     cdef intp segment_count
     cdef readonly OwnedMetric metric
-    cdef readonly intp n, tail_count
+    cdef readonly intp n, tail_count, present_count
+    cdef object token
     cdef readonly bint is_double
     cdef readonly tuple parts
     cdef readonly OwnedIndex tail
@@ -41,12 +42,14 @@ cdef class Snapshot:
         self.metric, self.n, self.parts = metric, n, parts
         self.is_double, self.store, self.tail = is_double, store, tail
         for place in range(len(parts)):
-            source, codes, removed = parts[place][:3]
+            source, codes, removed, size = parts[place]
+            self.present_count += size
             segment = self.segments + place
             segment.index, segment.codes = source.index, NULL
             segment.index.removed = <uint8_t*>data_of(removed)
             if codes is not None:  # they have measured the box, which a flat index has not
                 segment.codes, segment.index.lows, segment.index.highs = &codes.book, codes.lows, codes.highs
+        self.present_count += tail_count
         self.show_tail(tail_count)
 
     cdef void show_tail(self, intp count) noexcept:
@@ -59,9 +62,19 @@ cdef class Snapshot:
         """Become that snapshot, with so many more rows in its tail."""
         self.metric, self.parts, self.store, self.tail = earlier.metric, earlier.parts, earlier.store, earlier.tail
         self.n, self.is_double = earlier.n + count, earlier.is_double
+        self.present_count = earlier.present_count + count
         memcpy(self.segments, earlier.segments, len(self.parts) * sizeof(Segment))
         self.show_tail(earlier.tail_count + count)
 
     cpdef bint is_whole(self) noexcept:
         """Whether one index at most holds every row that is present, and no other."""
         return self.tail_count == 0 and self.segment_count <= 1 and self.segments.index.removed == NULL
+
+    cpdef presence(self):
+        """An object that only snapshots with the same missing rows have."""
+        if self.present_count == self.n:
+            return True
+        with cython.critical_section(self):
+            if self.token is None:
+                self.token = object()
+            return self.token

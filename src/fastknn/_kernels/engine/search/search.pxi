@@ -10,12 +10,20 @@
 
 cdef struct Search
 
+cdef struct Run:
+    # Copies of one point, in row order. Some may be hidden or removed.
+    const int32_t* rows
+    intp count
+    const Index* index  # that has them; NULL if all are visible
+
+
 cdef struct Answer:
     const Neighbour* neighbours
     intp count
+    const Run* runs  # or NULL; a neighbour with the row ~i stands for run i
 
 
-cdef Answer NO_ANSWER = Answer(NULL, 0)
+cdef Answer NO_ANSWER = Answer(NULL, 0, NULL)
 
 
 cdef struct Collector:
@@ -33,6 +41,7 @@ cdef struct Goal:
     const Collector* collector
     intp k  # ANY_NUMBER if only the bound limits it
     bint keeps_ties  # with the k-th
+    bint takes_runs  # see runs.pxi; only with `keeps_ties`
     const uint8_t* hidden  # by row, or NULL
     Candidates* trace  # if not NULL, receives every spot looked at
 
@@ -50,6 +59,8 @@ cdef struct Result:
     bint bound_is_guessed
     Heap heap
     intp count
+    Buffer runs
+    intp run_count
 
 
 cdef enum:
@@ -88,7 +99,7 @@ cdef inline bint search_open(Search* search, const Goal* goal, intp d, Meter* me
 
 
 cdef inline intp search_bytes(const Search* search) noexcept nogil:
-    cdef intp scratch = search.query.memory.size + search.walk.box_gaps.size
+    cdef intp scratch = search.query.memory.size + search.walk.box_gaps.size + search.result.runs.size
     return scratch + search.candidates.memory.size + search.result.heap.memory.size
 
 
@@ -96,13 +107,14 @@ cdef void search_free(Search* search) noexcept nogil:
     free(search.query.memory.data)
     free(search.candidates.memory.data)
     free(search.result.heap.memory.data)
+    free(search.result.runs.data)
     free(search.walk.box_gaps.data)
 
 
 cdef inline void search_begin(Search* search, double guess) noexcept nogil:
     """`guess` is inf, or a bound to try that few more than k points are likely to be within."""
     search.result.bound, search.result.bound_is_guessed = min(guess, search.query.max_distance), guess < INFINITY
-    search.result.count = 0
+    search.result.count = search.result.run_count = 0
     heap_clear(&search.result.heap)
 
 

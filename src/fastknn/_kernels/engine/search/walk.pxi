@@ -1,8 +1,8 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 #
-# Uses: space/bounds, space/points, space/query, space/keys, tree/nodes, search/candidates, search/search, search/exact,
-#       search/filter
+# Uses: space/bounds, space/points, space/query, space/keys, tree/nodes, search/candidates, search/search, search/runs,
+#       search/exact, search/filter
 
 cdef enum:
     UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
@@ -96,6 +96,8 @@ cdef inline void visit_leaf(Search* search, form* kind, const coord* points, int
 
 
 cdef void visit_copies(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
+    if take_run(search, start, stop):
+        return
     stop = end_of_copies(search, start, stop)
     if search.candidates.limit == search.goal.k <= stop - start:  # the threshold will fall without ranking them
         search.candidates.limit += 1

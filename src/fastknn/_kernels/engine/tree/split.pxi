@@ -7,7 +7,7 @@
 cdef enum:
     LEAST_AXIS_SAMPLE = 16  # rows
 
-cdef enum Rule:
+cdef enum SplitRule:
     AUTO  # as MIDPOINT; but runs of copies get leaves of their own, and a sample of gathered rows chooses the axis
     MIDPOINT
     VARIANCE
@@ -26,7 +26,7 @@ cdef struct Split:
 cdef struct Builder:
     const Space* space
     Matrix source  # the points by row, if they are gathered; else its `data` is NULL
-    Rule rule
+    SplitRule rule
     intp leaf_size
     intp last_depth  # ranges below it are left to other tasks
     intp median_depth  # from here on every cut is at the median, which bounds the depth

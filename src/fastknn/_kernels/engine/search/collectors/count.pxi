@@ -44,7 +44,7 @@ cdef void count_accept(Search* search, intp count) noexcept nogil:
 
 
 cdef Answer count_finish(Search* search) noexcept nogil:
-    return Answer(NULL, search.result.count)
+    return Answer(NULL, search.result.count, NULL)
 
 
 cdef Collector COUNT = Collector(

@@ -65,24 +65,29 @@ cdef void nearest_accept(Search* search, intp count) noexcept nogil:
     if heap_reserve(heap, count, search.meter):
         heap_push_all(heap, buffer.distances, buffer.chosen, search.index.space.rows, count, search.result.bound)
         if heap.size == heap.k:
-            search.result.bound = heap.items[heap.k - 1].distance
+            search.result.bound = min(search.result.bound, heap.items[heap.k - 1].distance)
 
 
 cdef Answer nearest_finish(Search* search) noexcept nogil:
     """A stored point searches for one neighbour more. It finds itself or, among many copies, one copy too many."""
     cdef Heap* heap = &search.result.heap
     cdef intp count = heap.size + heap.ties, place = 0
+    cdef const Run* runs = NULL
     if not heap.ascending:
         heap_sort(heap, search.meter)
+    if search.result.run_count:
+        runs = <Run*>search.result.runs.data
+        while heap.items[count - 1].distance > search.result.bound:
+            count -= 1
     if search.query.own_row < 0:
-        return Answer(heap.items, count)
+        return Answer(heap.items, count, runs)
     while place < count and heap.items[place].row != search.query.own_row:
         place += 1
     if place == count:
-        return Answer(heap.items, min(count, heap.k - 1))
+        return Answer(heap.items, count if heap.keeps_ties else min(count, heap.k - 1), runs)
     if place:
         memmove(heap.items + 1, heap.items, place * sizeof(Neighbour))
-    return Answer(heap.items + 1, count - 1)
+    return Answer(heap.items + 1, count - 1, runs)
 
 
 cdef Collector NEAREST = Collector(

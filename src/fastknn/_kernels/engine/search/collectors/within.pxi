@@ -39,7 +39,7 @@ cdef void within_accept(Search* search, intp count) noexcept nogil:
 
 
 cdef Answer within_finish(Search* search) noexcept nogil:
-    return Answer(search.result.heap.items, search.result.heap.size)
+    return Answer(search.result.heap.items, search.result.heap.size, NULL)
 
 
 cdef Collector WITHIN = Collector(

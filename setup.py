@@ -3,6 +3,7 @@
 import os
 import re
 import tempfile
+import threading
 from pathlib import Path
 
 import numpy
@@ -16,6 +17,8 @@ SIMD_HEADER = KERNELS / "engine/base/simd.h"
 PUBLIC_HEADER = KERNELS.with_name("fastknn.h")
 ENGINES = ["baseline", "avx2", "avx512", "neon"]
 OTHER_MODULES = ["ragged"]
+
+TRANSLATING = threading.Lock()
 
 CHECKED = bool(os.environ.get("FASTKNN_CHECKED"))
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"] if CHECKED else []
@@ -44,6 +47,8 @@ def common_flags(is_msvc_style: bool, macros: set[str]) -> list[str]:
     flags = ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"]
     if CHECKED:
         flags += ["-O1", "-g1", *SANITIZERS]
+    if "__clang__" not in macros:  # GCC would spend half of its time on Cython's temporaries
+        flags += ["--param=sccvn-max-alias-queries-per-access=200", "--param=dse-max-alias-queries-per-store=8"]
     if "__MINGW32__" in macros and "__clang__" not in macros:
         # On Windows, GCC moves vectors as if the stack were aligned for them, and it is not (GCC PR 54412).
         flags.append("-Wa,-muse-unaligned-vector-move")
@@ -93,8 +98,12 @@ class BuildKernels(build_ext):
             name = short_name(module)
             module.extra_compile_args = common_flags(is_msvc_style, macros) + modules[name] + slice_flags(name, macros)
             module.extra_link_args = SANITIZERS + slice_flags(name, macros)
-            translate_to_c(module)
         super().build_extensions()
+
+    def build_extension(self, ext: Extension) -> None:
+        with TRANSLATING:  # Cython is not thread-safe, but a compiler can meanwhile work on an earlier module
+            translate_to_c(ext)
+        super().build_extension(ext)
 
     def predefined_macros(self) -> set[str]:
         """Which of MACROS the compiler defines. They are read from an object file, which has every -arch in it."""
@@ -134,5 +143,5 @@ if __name__ == "__main__":
     setup(
         ext_modules=[extension(name) for name in ENGINES + OTHER_MODULES],
         cmdclass={"build_ext": BuildKernels},
-        options={"build_ext": {"parallel": os.cpu_count()}},
+        options={"build_ext": {"parallel": len(ENGINES)}},
     )

@@ -140,7 +140,7 @@ class Neighbours(_OnOneTree):
 
 
 class Threads(_OnOneTree):
-    params = ([1, 2],)
+    params = ([1, 2, 8],)
     param_names = ("workers",)
 
     def time_build(self, workers):
@@ -162,6 +162,12 @@ class Ranges(_OnOneTree):
 
     def time_pairs(self):
         self.tree.query_pairs(0.02)
+
+    def time_pairs_with_distances(self):
+        self.tree.query_pairs(0.02, return_distance=True)
+
+    def time_count_pairs(self):
+        self.tree.count_pairs(np.linspace(0, 0.03, 20))
 
     def time_bounded_query(self):
         self.tree.query(self.Q, 10, max_distance=0.015)
@@ -204,13 +210,48 @@ class Predictions(_OnOneTree):
     def time_regress(self, classes):
         fastknn.regress(self.tree, self.y, self.Q, 10)
 
-    def time_select_k(self, classes):
-        fastknn.select_k(self.tree, self.y)
+    def time_classify_weighted(self, classes):
+        fastknn.classify(self.tree, fastknn.Voters(self.y, self.X[:, 0], "balanced"), self.Q, 10)
 
-    def time_select_k_in_folds(self, classes):
-        fastknn.select_k(self.tree, self.y, folds=5)
+    def time_explain(self, classes):
+        fastknn.explain(self.tree, self.y, self.Q, 10)
 
     peakmem_classify = time_classify
+
+
+class SelectK:
+    params = ([None, 5, 440], [False, True])
+    param_names = ("folds", "binary")
+
+    def setup(self, folds, binary):
+        X = points_and_queries("uniform", 100_000, 1, 3)[0]
+        self.tree, self.y = fastknn.build(X.round() if binary else X), labels_for(X)
+
+    def time_select_k(self, folds, binary):
+        fastknn.select_k(self.tree, self.y, folds=folds)
+
+
+class LearnWeights:
+    def setup(self):
+        self.X = points_and_queries("uniform", 8000, 1, 32)[0]
+        self.y = np.floor(4 * self.X[:, :2]).sum(axis=1) % 2
+
+    def time_learn_weights(self):
+        fastknn.learn_weights(self.X, self.y)
+
+
+class Crowds:
+    """On both sides of the density from which queries share their walks."""
+
+    params = ([1000, 10_000, 30_000, 1_000_000], [1, 10])
+    param_names = ("m", "k")
+
+    def setup(self, m, k):
+        X, self.Q = points_and_queries("uniform", 200_000, m, 3, "f4")
+        self.tree = fastknn.build(X)
+
+    def time_query(self, m, k):
+        self.tree.query(self.Q, k)
 
 
 class Storage(_OnOneTree):
@@ -240,6 +281,12 @@ class Adapters(_OnOneTree):
 
     def time_sklearn_predict_one_row(self):
         self.model.predict(self.Q[:1])
+
+    def time_sklearn_outlier_factor(self):
+        fastknn.sklearn.LocalOutlierFactor().fit(self.Q)
+
+    def time_scipy_count_neighbors(self):
+        self.scipy_tree.count_neighbors(self.scipy_tree, [0.01, 0.02], weights=self.X[:, 0])
 
     def time_scipy_query(self):
         self.scipy_tree.query(self.Q, 10)

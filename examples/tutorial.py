@@ -61,6 +61,24 @@ def classifier():
     save("classifier")
 
 
+def clinic():
+    generator = np.random.default_rng(1)
+    signs = generator.normal([37.2, 78, 125, 50], [0.7, 12, 15, 18], (400, 4))  # temperature, pulse, pressure, age
+    risk = (signs[:, 0] - 37.5) / 0.7 + (signs[:, 1] - 78) / 30 + generator.normal(0, 0.2, 400)
+    outcome = np.where(risk > 0, "flu", "well")
+    patient = [37.4, 90, 140, 71]
+    choices = {"plain distance": None, "learned weights": fastknn.learn_weights(signs, outcome)}
+    for ax, weights in zip(panels(*choices), choices.values(), strict=True):
+        why = fastknn.explain(fastknn.build(signs, feature_weights=weights), outcome, patient, 5, weights="distance")
+        for label in ("well", "flu"):
+            ax.scatter(*signs[outcome == label, :2].T, s=8, label=label)
+        ax.scatter(*signs[why[0], :2].T, s=500 * why.votes, facecolors="none", edgecolors="black", label="voters")
+        ax.scatter(*patient[:2], s=90, marker="*", color="C3", label="patient")
+        ax.set(xlabel="temperature", ylabel="pulse")
+    ax.legend(loc="lower right", fontsize="small")
+    save("clinic")
+
+
 def growth():
     print("| n | cuts above a leaf | rows examined |\n|--:|--:|--:|")
     for n in (10**3, 10**4, 10**5, 10**6):
@@ -84,5 +102,5 @@ def split_rules():
             print(f"| {name} | {split} | {1000 * seconds:.1f} ms | {rows_examined(build(), points[:1000], 10):.0f} |")
 
 
-for step in (textbook, metrics, classifier, growth, split_rules):
+for step in (textbook, metrics, classifier, clinic, growth, split_rules):
     step()

@@ -145,6 +145,7 @@ def check_searches(rng, X, Q, options):
     hits = [oracle.within(table[i], radii[i], allowed) for i in range(m)]
     ordered, unordered = (tree.query_radius(Q, radii, sort=sort, exclude=exclude) for sort in (True, False))
     assert_array_equal(tree.count_radius(Q, radii, exclude=exclude), list(map(len, hits)))
+    assert_array_equal(tree.count_pairs(radii[:9], Q), [(table <= edge).sum() for edge in radii[:9]])
     for i, rows in enumerate(hits):
         assert ordered[i].tolist() == rows.tolist()
         assert sorted(unordered[i]) == sorted(rows)
@@ -163,7 +164,18 @@ def check_searches(rng, X, Q, options):
         oracle.assert_same(
             tree.query_self(k, max_distance=bound), oracle.nearest(table, k, bound, ~np.eye(n, dtype=bool))
         )
-        assert_array_equal(tree.query_pairs(radius), np.argwhere(np.triu(table <= radius, 1)))
+        check_pairs(rng, tree, table, radius)
+
+
+@np.errstate(over="ignore")
+def check_pairs(rng, tree, table, radius):
+    """`table` is NaN for a missing row."""
+    pairs = np.argwhere(np.triu(table <= radius, 1))
+    assert_array_equal(tree.query_pairs(radius), pairs)
+    oracle.assert_same(tree.query_pairs(radius, return_distance=True), (pairs, table[tuple(pairs.T)]))
+    radii = np.r_[radius, 0, np.fmin(rng.choice(table.ravel(), rng.choice([1, 20])), radius * rng.choice([1, 9]))]
+    distances = table[np.triu_indices(len(table), 1)]
+    assert_array_equal(tree.count_pairs(radii), [(distances <= edge).sum() for edge in radii])
 
 
 def check_seed(seed):

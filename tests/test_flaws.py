@@ -138,8 +138,8 @@ def test_a_mask_is_gathered_only_if_that_pays(d, m, share, gathers, rng):
     oracle.assert_same([part[:9] for part in found], oracle.nearest(oracle.all_distances(X, Q[:9]), K, allowed=~hidden))
 
 
-def test_a_masked_search_that_starts_over_leaves_the_tree_whole(rng, monkeypatch):
-    monkeypatch.setattr(radius, "HEADROOM", 10**12)
+def test_a_masked_search_that_is_counted_meanwhile_leaves_the_tree_whole(rng, monkeypatch):
+    monkeypatch.setattr(radius._Blocks, "_seems_to_fit", lambda _: False)
     X = rng.random((4000, 8))
     tree = fastknn.build(X)
     for r in np.linspace(0.1, 0.6, 6):

@@ -65,7 +65,8 @@ def test_scikit_learns_own_suite(run_python):
                 assert items[0].module.neighbors.NearestNeighbors is fastknn.sklearn.NearestNeighbors
                 items[:] = [item for item in items if item.originalname not in {list(DIFFERENCES)}]
 
-        modules = [f"sklearn.neighbors.tests.test_{{name}}" for name in ("neighbors", "lof", "graph", "neighbors_pipeline")]
+        names = "neighbors", "lof", "graph", "neighbors_pipeline"
+        modules = [f"sklearn.neighbors.tests.test_{{name}}" for name in names]
         raise SystemExit(pytest.main(["-q", "--tb=short", "-p", "no:cacheprovider", "--pyargs", *modules], [Select()]))
     """)
     assert int(printed.split(" passed")[0].split()[-1]) >= 500

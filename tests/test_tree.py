@@ -48,8 +48,8 @@ def test_radius_result(algorithm):
 def test_results_of_many_blocks_and_threads(algorithm, rng, monkeypatch):
     X = rng.random((3000, 2))
     tree, close = fastknn.build(X, algorithm=algorithm), oracle.all_distances(X, X) <= 0.2
-    for headroom in (4, 10**12):
-        monkeypatch.setattr(fastknn._index.radius, "HEADROOM", headroom)  # the second has the result counted first
+    for verdict in (lambda _: True, lambda _: False):  # the second has the result counted meanwhile
+        monkeypatch.setattr(fastknn._index.radius._Blocks, "_seems_to_fit", verdict)
         assert_array_equal(tree.query_pairs(0.2, workers=3), np.argwhere(np.triu(close, 1)))
         found = tree.query_radius(X, 0.2, sort=False, workers=3)
         assert_array_equal(np.concatenate([np.sort(rows) for rows in found]), close.nonzero()[1])

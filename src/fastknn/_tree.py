@@ -10,8 +10,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import _inspect, _storage
-from ._index import OWN_ROWS, NeedsIndex, Stream, Table, find_pairs, present_in, read_arguments, table_of
-from ._inputs.options import as_workers
+from ._index import (
+    OWN_ROWS,
+    NeedsIndex,
+    Stream,
+    Table,
+    count_by_radius,
+    find_pairs,
+    present_in,
+    read_arguments,
+    table_of,
+)
+from ._inputs.options import as_bounds, as_workers
 from ._inputs.points import NO_SCHEMA, as_numbers, as_points
 from ._kernels import engine
 from ._results import Array, Floats, Indices, Trace
@@ -134,15 +144,32 @@ class KDTree(engine.Queryable):
         """
         return table_of(self).nearest(OWN_ROWS, k, max_distance, None, workers, progress)
 
-    def query_pairs(self, r: float, *, workers: int | None = None, progress: bool = False) -> Indices:
-        """Every pair of rows at distance <= r, as sorted (i, j) with i < j.
+    def query_pairs(
+        self, r: float, *, return_distance: bool = False, workers: int | None = None, progress: bool = False
+    ) -> Any:
+        """Every pair of rows at distance <= r, as sorted (i, j) with i < j; and then, if asked, their distances.
 
         >>> KDTree([[0], [5], [1]]).query_pairs(1)
         array([[0, 2]])
         """
         if np.ndim(r):
             raise ValueError(f"r must be a scalar, not of shape {np.shape(r)}")
-        return find_pairs(table_of(self), r, as_workers(workers), progress)
+        found = find_pairs(table_of(self), r, bool(return_distance), as_workers(workers), progress)
+        return found if return_distance else found[0]
+
+    def count_pairs(
+        self, r: ArrayLike, Q: ArrayLike | None = None, *, workers: int | None = None, progress: bool = False
+    ) -> Any:
+        """For each radius in r, how many pairs of rows i < j are within it; with Q, how many (query, row) pairs.
+
+        >>> KDTree([[0], [5], [1]]).count_pairs([5, 1, 4])
+        array([3, 1, 2])
+        """
+        if np.ndim(r) > 1:
+            raise ValueError(f"r must be a scalar or 1-d, not of shape {np.shape(r)}")
+        edges, places = np.unique(as_bounds(r, np.shape(r), "r"), return_inverse=True)
+        counts = count_by_radius(table_of(self), edges, OWN_ROWS if Q is None else Q, workers, progress)
+        return counts.cumsum()[places].reshape(np.shape(r))[()]
 
     def splits(self) -> Array:
         """The tree's cuts in preorder, as a structured array of `depth`, `axis` and `value`.

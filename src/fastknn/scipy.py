@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from . import _tree
-from ._index import table_of
+from ._index import OWN_ROWS, count_by_radius, table_of
 from ._inputs.arrays import require_unmasked
 from ._inputs.options import as_integer, as_workers, one_of, require_no_unit
 from ._inputs.points import as_queries, in_column_order, require_same_unit, schema_of
-from ._results import Array, Block, Neighborhoods
+from ._results import Array, Neighborhoods
 
 __all__ = ["KDTree", "cKDTree"]
 
@@ -257,36 +257,29 @@ class KDTree:
                 raise ValueError("two different trees need their weights as a tuple")
             weights = weights, weights
         edges, places = np.unique(radii.ravel(), return_inverse=True)
-        if weights is None or all(side is None for side in weights):
-            count, queries = partner._tree_for(p).count_radius, self.data
-            totals = np.array(
-                [0 if edge < 0 else count(queries, edge, exclude=partner._exclude, workers=1).sum() for edge in edges],
-                np.intp,
-            )
-            bins = np.diff(totals, prepend=0)
-        else:
-            bins = self._weigh_pairs(partner, edges, p, weights)
+        bins = self._count_by_radius(partner, edges, p, weights)
         is_new_edge = np.diff(places, prepend=-1) > 0
         results = bins.cumsum()[places] if cumulative else np.where(is_new_edge, bins[places], 0)
         return results if radii.ndim else results.item()
 
-    def _weigh_pairs(self, other: KDTree, edges: Array, p: float, weights: tuple[Any, Any]) -> Array:
-        """The weight of the pairs in each bin up to an edge, a block of pairs at a time."""
-        ours, theirs = (
-            np.ones(t.n) if w is None else _numbers(w, "weights").astype(np.float64)
-            for t, w in zip((self, other), weights, strict=True)
-        )
-        if ours.shape != (self.n,) or theirs.shape != (other.n,):
-            raise ValueError("weights must hold one value for each point of their tree")
-        bins = np.zeros(len(edges))
-
-        def add(block: Block) -> None:
-            products = np.repeat(ours[block.queries], np.diff(block.offsets)) * theirs[block.rows]
-            bins[:] += np.bincount(edges.searchsorted(block.distances), products, len(edges))
-
-        if len(edges) and edges[-1] >= 0:
+    def _count_by_radius(self, other: KDTree, edges: Array, p: float, weights: Any) -> Array:
+        """The number, or the weight, of the pairs up to each edge and beyond the one before."""
+        sides: tuple[Array, ...] = ()
+        if weights is not None and any(side is not None for side in weights):
+            sides = tuple(
+                np.ones(tree.n) if side is None else np.array(_numbers(side, "weights"), np.float64, order="C")
+                for tree, side in zip((self, other), weights, strict=True)
+            )
+            if sides[0].shape != (self.n,) or sides[1].shape != (other.n,):
+                raise ValueError("weights must hold one value for each point of their tree")
+        bins, is_real = np.zeros(len(edges), np.float64 if sides else np.intp), edges >= 0
+        if self.n and other.n and is_real.any():
             table = table_of(other._tree_for(p))
-            table.stream(table.job(self.data, "within", 0, edges[-1], other._exclude), add, 1)
+            if other is self and (not sides or np.array_equal(sides[0], sides[1])):
+                bins[is_real] = 2 * count_by_radius(table, edges[is_real], OWN_ROWS, 1, False, sides)
+                bins[is_real.argmax()] += np.square(sides[0]).sum() if sides else self.n
+            else:
+                bins[is_real] = count_by_radius(table, edges[is_real], self.data, 1, False, sides[::-1])
         return bins
 
     def sparse_distance_matrix(

@@ -6,7 +6,7 @@ from .._kernels import engine
 from .arguments import make_table, read_arguments
 from .once import NeedsIndex, Stream
 from .parts import rows_of_runs
-from .radius import find_pairs
+from .radius import count_by_radius, find_pairs
 from .sphere import SPHERES
 from .table import Table, present_in
 
@@ -16,6 +16,7 @@ __all__ = [
     "NeedsIndex",
     "Stream",
     "Table",
+    "count_by_radius",
     "find_pairs",
     "make_table",
     "present_in",

@@ -16,6 +16,7 @@ NARROWEST_BY_ROW = 8  # WideShapes: a scan reads single survivors, which fill ha
 NARROWEST_GATHERED = 13  # Libraries.time_build: from here on, moving every column costs more than gathering one
 WIDE_LEAF_FACTOR = 2  # Flaws: for those, a box costs as much as 32 points
 PIECES_PER_THREAD = 3  # Threads: evens out a build
+FEWEST_CUTTING_TOGETHER = 4  # threads; for fewer, moving their fragments together costs what it saves
 
 # Trying a tree on a sample.
 TRIAL_SHARE = 0.5  # Flaws: scans must cost this share of a tree; on flawed data they cost more than is estimated
@@ -73,6 +74,9 @@ TYPICAL_K = 5  # for a plan that must be made before any job is known
 # Running a batch.
 LONGEST_RANGE = 1 << 20  # queries that one thread sorts; bounds its memory
 RANGES_PER_THREAD = 8  # Threads: evens out the load
+FEWEST_SHARING_AN_ORDER = 3  # threads; two lose less by each sorting half of the queries than by ordering them all
+ORDERED_LEAVES_PER_RANGE = 3
+SHORTEST_ORDERED_RANGE = 2048
 SHORTEST_SCAN_RANGE = 256  # Threads: half a full group
 LIGHT_NEIGHBOURS = 2048  # Libraries at d=3: about the half millisecond from which a second thread pays
 LIGHT_WORK = 8_000_000  # what so many neighbours cost on clean data, with room to spare

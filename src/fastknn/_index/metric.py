@@ -137,11 +137,12 @@ class Metric:
         if self.sphere:
             self.sphere.require_angles(np.where(self.find_missing(points)[:, None], 0, points), name)
 
-    def embed(self, points: Array, workers: int | None) -> Array:
+    def embed(self, points: Array, workers: int | Team | None) -> Array:
         """The working coordinates."""
         if self.keeps_coordinates:
             return points
         working = np.empty((len(points), self.d))
-        team = Team(points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS), workers)
+        seconds = points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS)
+        team = workers if isinstance(workers, Team) else Team(seconds, workers)
         team.run_ranges(partial(self.compiled.embed, points, working), len(points))
         return working.astype(points.dtype, copy=False) if self.keeps_values else working

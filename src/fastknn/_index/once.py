@@ -13,8 +13,8 @@ from .._runtime.threads import Team
 from . import costs
 from .build import Layout
 from .metric import Metric
-from .planner import merge_nearest
 from .reading import Reader
+from .running import merge_nearest
 
 
 class NeedsIndex(Exception):

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from .._kernels import engine
-from .._results import Array
-from .._runtime.progress import Progress
-from .._runtime.threads import SECONDS_PER_THREAD, Team
+from .._runtime.threads import SECONDS_PER_THREAD
 from . import costs
 from .build import Layout
 from .codes import can_code, make_codes
@@ -168,27 +165,3 @@ class Planner:
             return self._plan_visible(job, workers)
         self._remember(job, scans, seconds)
         return scans, seconds * len(job)
-
-
-def merge_nearest(parts: list[tuple[Array, Array]], distances: Array, rows: Array) -> None:
-    """From the distances and rows of the nearest in each of some parts of the table."""
-    if len(parts) == 1:
-        distances[...], rows[...] = parts[0]
-        return
-    all_distances, all_rows = (np.concatenate(arrays, axis=-1) for arrays in zip(*parts, strict=True))
-    order = np.lexsort((all_rows, all_distances))[..., : rows.shape[-1]]
-    distances[...], rows[...] = np.take_along_axis(all_distances, order, -1), np.take_along_axis(all_rows, order, -1)
-
-
-def run_job(job: engine.Job, scans: bool, team: Team, advance: Progress, longest: int) -> None:
-    m = len(job)
-    if team.size > 1 and scans and job.k and job.outputs and m < costs.SHORTEST_SCAN_RANGE and not advance:
-        shares = team.map(lambda share: job.scan_share(share, team.size, team.cancel), range(team.size))
-        return merge_nearest(shares, *job.outputs)
-    if team.size > 1:
-        # Walks share less the shorter their range is.
-        shortest = costs.SHORTEST_SCAN_RANGE if scans else job.snapshot.n // 4
-        longest = min(longest, max(m // (costs.RANGES_PER_THREAD * team.size), shortest, 1))
-    if advance:
-        longest = min(longest, m // 100 + 1)
-    team.run_ranges(partial(job.run, scans), m, longest, advance)

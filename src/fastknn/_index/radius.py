@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .._kernels import engine, ragged
-from .._results import Array, Block, Indices, Neighborhoods
+from .._results import Array, Block, Floats, Indices, Neighborhoods
 from .._runtime.limits import require_memory
 from .._runtime.progress import progress_bar
 from .._runtime.threads import Team
@@ -19,31 +19,19 @@ if TYPE_CHECKING:
     from .table import Table
 
 BYTES_PER_HIT = 28  # at peak: 12 in a block and 16 in the result
-HEADROOM = 4  # a result that seems to need over a quarter of the memory is counted before it is stored
+BYTES_PER_PAIR = 20  # likewise, 4 and 16
+BYTES_PER_PAIR_DISTANCE = 16
 QUERIES_PER_CHECK = 1024
 
 
-class _Large(Exception):
-    pass
+def _require_room(hits: int, hit_bytes: int) -> None:
+    try:
+        require_memory(hits * hit_bytes, f"a result of {hits:,} or more hits")
+    except MemoryError as error:
+        raise MemoryError(f"{error}; use a smaller radius, fewer queries a call, or count_radius") from None
 
 
-class _SmallResult(list[Block]):
-    def __init__(self, query_count: int) -> None:
-        self.query_count, self.queries, self.hits = query_count, 0, 0
-        self.lock = threading.Lock()
-
-    def add(self, block: Block) -> None:
-        with self.lock:
-            self.queries += len(block.queries)
-            self.hits += len(block.rows)
-            try:
-                require_memory(HEADROOM * BYTES_PER_HIT * self.hits * self.query_count // self.queries, "the result")
-            except MemoryError:
-                raise _Large from None
-            self.append(block)
-
-
-def _require_room(table: Table, counter: engine.Job, workers: int | None) -> None:
+def _require_room_for_all(table: Table, counter: engine.Job, hit_bytes: int, workers: int | None) -> None:
     """Count the hits, and stop as soon as they are too many to store."""
     counts, is_pairs = counter.write_counts().reshape(-1), counter.queries is None
     total, lock = 0, threading.Lock()
@@ -57,45 +45,62 @@ def _require_room(table: Table, counter: engine.Job, workers: int | None) -> Non
                 if is_pairs
                 else counts[start:stop].sum()
             )
-        try:
-            require_memory(total * BYTES_PER_HIT, f"a result of {total:,} or more hits")
-        except MemoryError as error:
-            raise MemoryError(f"{error}; use a smaller radius, fewer queries a call, or count_radius") from None
+        _require_room(total, hit_bytes)
 
     table.run_reporting(counter, workers, check, QUERIES_PER_CHECK)
 
 
-def _gather(
-    table: Table, queries: Any, r: Any, exclude: Any, collector: str, workers: int | None, progress: bool
-) -> list[Block]:
-    def run(job: engine.Job, sink: Callable[[Block], None]) -> None:
-        with progress_bar(progress, len(job)) as advance:
-            table.stream(job, sink, workers, advance)
+class _Blocks(list[Block]):
+    """If those so far suggest that the whole result will not fit, `count_all` decides, while the search waits."""
 
-    job = table.job(queries, collector, 0, r, exclude)
-    blocks = _SmallResult(len(job))
-    try:
-        run(job, blocks.add)
-        return blocks
-    except _Large:
-        blocks.clear()
-    _require_room(table, table.job(queries, "count", 0, r, exclude), workers)
-    run(table.job(queries, collector, 0, r, exclude), blocks.append)
+    def __init__(self, query_count: int, hit_bytes: int, count_all: Callable[[], None]) -> None:
+        self.query_count, self.hit_bytes, self.count_all = query_count, hit_bytes, count_all
+        self.queries, self.hits, self.is_counted, self.lock = 0, 0, False, threading.Lock()
+
+    def add(self, block: Block) -> None:
+        with self.lock:
+            self.queries += len(block.queries)
+            self.hits += len(block.rows)
+            if not self.is_counted and not self._seems_to_fit():
+                self.is_counted = True
+                self.count_all()
+            self.append(block)
+
+    def _seems_to_fit(self) -> bool:
+        try:
+            _require_room(self.hits * self.query_count // self.queries, self.hit_bytes)
+        except MemoryError:
+            return False
+        return True
+
+
+def _gather(table: Table, job: engine.Job, r: Any, hit_bytes: int, workers: int | None, progress: bool) -> list[Block]:
+    def count_all() -> None:
+        counter = table.job(queries, "count", 0, r, hidden, snapshot=snapshot)
+        _require_room_for_all(table, counter, hit_bytes, workers)
+
+    queries, hidden, snapshot = engine.OWN_ROWS if job.queries is None else job.queries, job.hidden, job.snapshot
+    blocks = _Blocks(len(job), hit_bytes, count_all)
+    with progress_bar(progress, len(job)) as advance:
+        table.stream(job, blocks.add, workers, advance)
     return blocks
 
 
-def _offsets_of(blocks: list[Block], query_count: int) -> Indices:
+def _offsets_of(blocks: list[Block], query_count: int, team: Team) -> Indices:
     offsets = np.zeros(query_count + 1, np.intp)
-    for block in blocks:
-        offsets[1:][block.queries] = block.offsets[1:] - block.offsets[:-1]
+    team.map(lambda block: ragged.note_sizes(block, offsets[1:]), blocks)
     return offsets.cumsum(out=offsets)
 
 
+def _team_for(blocks: list[Block], workers: int | None) -> Team:
+    return Team(sum(len(block.rows) for block in blocks) * costs.HIT_SECONDS, workers)
+
+
 def in_query_order(blocks: list[Block], query_count: int, workers: int | None) -> Neighborhoods:
-    offsets = _offsets_of(blocks, query_count)
-    rows, distances = np.empty(offsets[-1], np.intp), np.empty(offsets[-1])
-    team = Team(len(rows) * costs.HIT_SECONDS, workers)
-    team.map(lambda block: ragged.scatter(block, offsets, rows, distances), blocks)
+    with _team_for(blocks, workers) as team:
+        offsets = _offsets_of(blocks, query_count, team)
+        rows, distances = np.empty(offsets[-1], np.intp), np.empty(offsets[-1])
+        team.map(lambda block: ragged.scatter(block, offsets, rows, distances), blocks)
     return Neighborhoods(offsets, rows, distances)
 
 
@@ -103,12 +108,31 @@ def find_within(
     table: Table, queries: Array, r: Any, exclude: Any, collector: str, workers: int | None, progress: bool = False
 ) -> Neighborhoods:
     """`collector` is "within", "by_distance" or "by_row"."""
-    return in_query_order(_gather(table, queries, r, exclude, collector, workers, progress), len(queries), workers)
+    job = table.job(queries, collector, 0, r, exclude)
+    return in_query_order(_gather(table, job, r, BYTES_PER_HIT, workers, progress), len(queries), workers)
 
 
-def find_pairs(table: Table, r: Any, workers: int | None, progress: bool) -> Indices:
-    blocks = _gather(table, engine.OWN_ROWS, r, None, "by_row", workers, progress)
-    offsets = _offsets_of(blocks, max((block.queries.max() + 1 for block in blocks), default=0))
-    pairs = np.empty((offsets[-1], 2), np.intp)
-    Team(len(pairs) * costs.HIT_SECONDS, workers).map(lambda block: ragged.scatter_pairs(block, offsets, pairs), blocks)
-    return pairs
+def find_pairs(table: Table, r: Any, with_distances: bool, workers: int | None, progress: bool) -> tuple[Indices, Any]:
+    job = table.job(engine.OWN_ROWS, "by_row", 0, r)
+    if not with_distances:
+        job.drop_distances()
+    blocks = _gather(table, job, r, BYTES_PER_PAIR + with_distances * BYTES_PER_PAIR_DISTANCE, workers, progress)
+    with _team_for(blocks, workers) as team:
+        offsets = _offsets_of(blocks, job.snapshot.n, team)
+        pairs, distances = np.empty((offsets[-1], 2), np.intp), np.empty(offsets[-1]) if with_distances else None
+        team.map(lambda block: ragged.scatter(block, offsets, pairs, distances), blocks)
+    return pairs, distances
+
+
+def count_by_radius(
+    table: Table, edges: Floats, Q: Any, workers: int | None, progress: bool, weights: tuple[Floats, ...] = ()
+) -> Array:
+    """The pairs up to each of some ascending radii, and beyond the one before.
+
+    Q may be OWN_ROWS, for each pair of rows once. `weights` are the rows' and the queries'.
+    """
+    job = table.job(Q, "histogram", 0, edges[-1] if len(edges) else 0.0, snapshot=table.whole(table.snapshot))
+    job.bins = engine.OwnedBins(edges, *weights)
+    if len(edges):
+        table.run(job, workers, progress)
+    return job.bins.totals[:-1]

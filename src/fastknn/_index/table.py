@@ -13,14 +13,15 @@ from .._inputs.points import NO_SCHEMA, Schema
 from .._kernels import engine
 from .._results import Array, Block, Neighborhoods
 from .._runtime.progress import Progress, progress_bar
-from .._runtime.threads import Team
 from . import costs
 from .build import Layout, build_index
+from .builders import Builders
 from .changes import Changeable
 from .metric import Metric
 from .parts import Part, changed, part_of, pieces_of, rows_of
-from .planner import Planner, run_job, sole_plan, with_tree
+from .planner import Planner, sole_plan, with_tree
 from .radius import find_within, in_query_order
+from .running import run_job
 
 Sink = Callable[[Block], None]
 
@@ -157,14 +158,18 @@ class Table(Changeable):
             self.run_reporting(job, workers, advance)
 
     def run_reporting(
-        self, job: engine.Job, workers: int | None, advance: Progress, longest: int = costs.LONGEST_RANGE
+        self, job: engine.Job, workers: int | None, advance: Progress, longest: int | None = None
     ) -> None:
-        """Tell `advance` of each range of queries that is done; none is longer than `longest`."""
-        if len(job):
-            scans, seconds = self._planner.plan(job, workers, self.offer)
+        """Tell `advance` of each range of queries that is done. With `longest`, they keep their order too."""
+        if not len(job):
+            return
+        scans, seconds = self._planner.plan(job, workers, self.offer)
+        with Builders(seconds, workers) as team:
             if seconds > costs.CHECKED_AHEAD_SECONDS and job.queries is not None and not self.metric.skips_missing:
-                require_finite(job.queries, "Q")
-            run_job(job, scans, Team(seconds, workers), advance, longest)
+                queries = job.queries.reshape(-1, self.d)
+                if max(team.run_ranges(lambda _, start, stop: engine.peak(queries[start:stop]), len(job))) == math.inf:
+                    require_finite(queries, "Q")
+            run_job(job, scans, team, advance, longest or costs.LONGEST_RANGE, None if longest else self.metric)
 
     def stream(self, job: engine.Job, sink: Sink, workers: int | None, advance: Progress = None) -> None:
         """Hand the answers to `sink` in small blocks, on any thread. The job's queries are from `read_queries`."""

@@ -1,60 +1,91 @@
-# Rearranging ragged lists of neighbours.
+# Rearranging ragged lists of neighbours. Every array is contiguous. A block is described in _results.py.
 
+cimport numpy as cnp
 from libc.stdint cimport int32_t
+from libc.string cimport memcpy
 
 import numpy as np
 
+cnp.import_array()
+
 ctypedef Py_ssize_t intp
 
+cdef enum:
+    FETCHED_AHEAD = 8  # lists
 
-def scatter(block, const intp[::1] places, intp[::1] all_rows, double[::1] all_distances):
-    """Copy each list of a block to the place that its query has in the whole result."""
-    cdef const intp[::1] queries = block.queries, offsets = block.offsets
-    cdef const int32_t[::1] rows = block.rows
-    cdef const double[::1] distances = block.distances
-    cdef intp shift, query, i
+
+cdef extern from "simd.h" nogil:
+    void prefetch(const void* address)
+
+
+cdef inline void* data_of(array) noexcept:
+    return NULL if array is None else cnp.PyArray_DATA(<cnp.ndarray>array)
+
+
+def note_sizes(block, cnp.ndarray sizes not None):
+    """Write the length of each list, at its query's place."""
+    cdef const intp* queries = <intp*>data_of(block.queries)
+    cdef const intp* offsets = <intp*>data_of(block.offsets)
+    cdef intp* target = <intp*>data_of(sizes)
+    cdef intp count = len(block.queries), i
     with nogil:
-        for query in range(queries.shape[0]):
-            shift = places[queries[query]] - offsets[query]
-            for i in range(offsets[query], offsets[query + 1]):
-                all_rows[i + shift], all_distances[i + shift] = rows[i], distances[i]
+        for i in range(count):
+            target[queries[i]] = offsets[i + 1] - offsets[i]
 
 
-def scatter_pairs(block, const intp[::1] places, intp[:, ::1] pairs):
-    """Like `scatter`, to rows of (query, neighbour)."""
-    cdef const intp[::1] queries = block.queries, offsets = block.offsets
-    cdef const int32_t[::1] rows = block.rows
-    cdef intp shift, query, i
+def scatter(block, cnp.ndarray places not None, cnp.ndarray all_rows not None, all_distances):
+    """Copy each list to the place that its query has in the whole result.
+
+    If `all_rows` has two columns, the query goes in the first. `all_distances` may be None.
+    """
+    cdef const intp* queries = <intp*>data_of(block.queries)
+    cdef const intp* offsets = <intp*>data_of(block.offsets)
+    cdef const int32_t* rows = <int32_t*>data_of(block.rows)
+    cdef const double* distances = <double*>data_of(block.distances)
+    cdef const intp* starts = <intp*>data_of(places)
+    cdef intp* rows_out = <intp*>data_of(all_rows)
+    cdef double* distances_out = <double*>data_of(all_distances)
+    cdef intp count = len(block.queries), width = cnp.PyArray_NDIM(all_rows), query, place, size, i, j
     with nogil:
-        for query in range(queries.shape[0]):
-            shift = places[queries[query]] - offsets[query]
-            for i in range(offsets[query], offsets[query + 1]):
-                pairs[i + shift, 0], pairs[i + shift, 1] = queries[query], rows[i]
+        for i in range(count):
+            prefetch(starts + queries[min(i + 2 * FETCHED_AHEAD, count - 1)])
+            prefetch(rows_out + width * starts[queries[min(i + FETCHED_AHEAD, count - 1)]])
+            query, size = queries[i], offsets[i + 1] - offsets[i]
+            place = starts[query]
+            if width == 2:
+                for j in range(size):
+                    rows_out[2 * (place + j)], rows_out[2 * (place + j) + 1] = query, rows[offsets[i] + j]
+            else:
+                for j in range(size):
+                    rows_out[place + j] = rows[offsets[i] + j]
+            if distances_out != NULL:
+                memcpy(distances_out + place, distances + offsets[i], size * sizeof(double))
 
 
-def merge(
-    const intp[::1] first_offsets, const double[::1] first, const intp[::1] second_offsets, const double[::1] second,
-    intp k, bint keeps_ties,
-):
-    """Merge two sorted lists per query into its k nearest, and those tied with the k-th; `first` wins equal distances.
+def merge(first_offsets, first_distances, second_offsets, second_distances, intp k, bint keeps_ties):
+    """Merge two sorted lists per query into its k nearest, and those tied with the k-th; the first wins ties.
 
     Returns the new offsets, and where each entry stands in the two arrays laid end to end.
     """
-    offsets = np.zeros(first_offsets.shape[0], np.intp)
-    sources = np.empty(first.shape[0] + second.shape[0], np.intp)
-    cdef intp[::1] offset_view = offsets, source_view = sources
-    cdef intp count = 0, query, a, b
+    cdef intp queries = len(first_offsets) - 1, first_count = len(first_distances), count = 0, query, a, b
+    offsets, sources = np.zeros(queries + 1, np.intp), np.empty(first_count + len(second_distances), np.intp)
+    cdef const intp* first_ends = <intp*>data_of(first_offsets)
+    cdef const intp* second_ends = <intp*>data_of(second_offsets)
+    cdef const double* first = <double*>data_of(first_distances)
+    cdef const double* second = <double*>data_of(second_distances)
+    cdef intp* ends = <intp*>data_of(offsets)
+    cdef intp* taken = <intp*>data_of(sources)
     cdef double distance, last = 0
     cdef bint takes_first
     with nogil:
-        for query in range(first_offsets.shape[0] - 1):
-            a, b = first_offsets[query], second_offsets[query]
-            while a < first_offsets[query + 1] or b < second_offsets[query + 1]:
-                takes_first = b == second_offsets[query + 1] or (a < first_offsets[query + 1] and first[a] <= second[b])
+        for query in range(queries):
+            a, b = first_ends[query], second_ends[query]
+            while a < first_ends[query + 1] or b < second_ends[query + 1]:
+                takes_first = b == second_ends[query + 1] or (a < first_ends[query + 1] and first[a] <= second[b])
                 distance = first[a] if takes_first else second[b]
-                if count - offset_view[query] >= k and not (keeps_ties and distance == last):
+                if count - ends[query] >= k and not (keeps_ties and distance == last):
                     break
-                source_view[count] = a if takes_first else first.shape[0] + b
+                taken[count] = a if takes_first else first_count + b
                 a, b, count, last = a + takes_first, b + (not takes_first), count + 1, distance
-            offset_view[query + 1] = count
+            ends[query + 1] = count
     return offsets, sources[:count]

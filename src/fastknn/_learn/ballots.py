@@ -21,8 +21,13 @@ class Ballots(NamedTuple):
     def followed_by(self, other: "Ballots") -> "Ballots":
         """The entries of both, for `keep` to choose from."""
         shift = len(self.rows)
-        pairs = zip(self[1:], (other.distances, other.starts + shift, other.stops + shift, other.rows), strict=True)
-        return Ballots(self.offsets, *map(np.concatenate, pairs))
+        return Ballots(
+            self.offsets,
+            np.concatenate([self.distances, other.distances]),
+            np.concatenate([self.starts, other.starts + shift]),
+            np.concatenate([self.stops, other.stops + shift]),
+            np.concatenate([self.rows, other.rows]),
+        )
 
     def keep(self, offsets: Indices, entries: Indices) -> tuple["Ballots", Indices]:
         """Some entries, and the places in `rows` of the rows that are left."""

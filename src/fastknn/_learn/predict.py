@@ -1,6 +1,7 @@
 """Classification and regression. The engine votes on each query as it finds its neighbours."""
 
 import math
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,11 @@ from .._inputs import containers
 from .._inputs.labels import as_label_columns, as_labels, as_targets, dtype_holding, refuse_row
 from .._inputs.options import as_integer, as_workers, one_of
 from .._kernels import engine
-from .._results import Array, Explanation, Floats, Indices
+from .._results import Array, Explanation, Floats, Indices, Neighborhoods
 from .._runtime.limits import require_memory
 from .._tree import KDTree
 from .ballots import Ballots, ballots_of
-from .voters import Voters, of_present_rows, prepare, weights_behind
+from .voters import Voters, of_present_rows, prepare
 
 INF = math.inf
 NO_DEFAULT = engine.NO_DEFAULT
@@ -35,7 +36,7 @@ def read_rule(k: Any, weights: Any, ties: Any, max_distance: Any = INF) -> int:
     """k as the engine takes it, with 0 for every row within the bound."""
     one_of(ties, "ties", ("share", "first"))
     one_of(weights, "weights", ("uniform", "distance"))
-    if k is None and max_distance is INF:
+    if k is None and type(max_distance) is float and max_distance == INF:
         raise ValueError("k=None needs a max_distance, within which every row then votes")
     return 0 if k is None else min(as_integer(k, "k"), engine.MAX_ROWS - 1)
 
@@ -90,6 +91,13 @@ def count_ballots(
     return _count(poll, question, ballots, voters, by_place, (len(ballots.offsets) - 1,), NO_DEFAULT)
 
 
+def _has_few_voters(job: engine.Job) -> bool:
+    voters = len(job) * (job.k or VOTERS_IN_RANGE)
+    return (
+        job.queries is not None and voters > 0 and job.snapshot.n > max(ALWAYS_READ_ROWS, ROWS_PER_READ_VOTER * voters)
+    )
+
+
 class _Predictor(engine.Predictor):
     read_rule = staticmethod(read_rule)
 
@@ -106,13 +114,12 @@ class _Predictor(engine.Predictor):
             self._as_array(np.broadcast_to(0, y.y.shape), snapshot.n)
             present = present_in(snapshot) if y.depends_on_rows(self.name) else None
             return y.for_rows(self.name, present, snapshot.presence())
-        dtype = getattr(y, "dtype", None)
-        is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not isinstance(y, np.ndarray)
-        if self.name != "shares" and is_numeric and engine.is_votable(y := np.asarray(y), snapshot.n):
-            return engine.OwnedVoters(y)
-        is_few = snapshot.n > max(ALWAYS_READ_ROWS, ROWS_PER_READ_VOTER * len(job) * (job.k or VOTERS_IN_RANGE))
-        if self.name != "shares" and is_few and len(job) and containers.can_take_rows(y) and job.queries is not None:
-            if getattr(y, "shape", None) != () and len(y) == snapshot.n:
+        if self.name != "shares":
+            dtype = getattr(y, "dtype", None)
+            is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not isinstance(y, np.ndarray)
+            if is_numeric and engine.is_votable(values := np.asarray(y), snapshot.n):
+                return engine.OwnedVoters(values)
+            if _has_few_voters(job) and containers.can_take_rows(y) and length_hint(y) == snapshot.n:
                 return None
         return prepare(self._as_array(of_present_rows(y, present_in(snapshot)), snapshot.n), self.name)
 
@@ -235,13 +242,13 @@ def explain(
     table = table_of(tree)
     job = _VOTES.make_job(table, Q, k, weights, ties, max_distance, exclude)
     n = job.snapshot.n
-    if isinstance(y, Voters) and any(weights is not None for weights in weights_behind(y)):
+    if isinstance(y, Voters) and (y.sample_weight is not None or y.class_weight is not None):
         as_label_columns(y.y, n)
         voters = y.for_rows(
             "votes", present_in(job.snapshot) if y.depends_on_rows("votes") else None, job.snapshot.presence()
         )
     else:
-        as_label_columns(np.broadcast_to(0, len(y)), n)  # type: ignore[arg-type]
+        as_label_columns(np.broadcast_to(0, length_hint(y)), n)
         voters = engine.OwnedVoters(np.broadcast_to(0, n))
     require_memory(BYTES_PER_VOTER * len(job) * job.k, "the result")
     found = table.collect(job, as_workers(workers), progress)
@@ -251,7 +258,7 @@ def explain(
     return _in_order(found, votes)
 
 
-def _in_order(found: Any, votes: Floats) -> Explanation:
+def _in_order(found: Neighborhoods, votes: Floats) -> Explanation:
     """Without the rows that did not vote, and with those that tie at the end in row order."""
     is_voter = ~(votes < 0)
     offsets = np.append(0, np.cumsum(is_voter))[found.offsets]

@@ -28,13 +28,15 @@ NEIGHBOURS = 40
 ROUNDS = 6  # of searching anew
 STEPS = 15  # of gradient descent in each round
 STEP_SIZE = 0.12  # in the logarithm of a weight
+FIRST_SHARPNESS = 4  # the last neighbour starts out e^4 times less likely to be drawn than the first
 MOMENTUM = 0.8
 SPARSITY = 0.1  # the price of a column's weight, against the noise in its gradient
 MUTED = 0.01  # of the largest weight, on standardised columns
+DROPPED = MUTED / 10  # while tuning
 KS = (1, 3, 5, 9, 15, 25)
 FOLDS = 3
 CLEAR_LEAD = 3  # in standard errors: no more folds are needed
-LEAST_LEAD = 1.5  # with all folds
+LEAST_LEAD = 1.5  # with all folds; weights that mute half of the columns need only be ahead
 ENOUGH_ROWS = 6000  # from here on, fitting once more to all the rows gains nothing
 
 
@@ -76,7 +78,7 @@ def _shuffled_rows(points: Array, y: Array) -> Array:
     for column in [*points.T, *y.reshape(len(y), -1).T]:
         hashes = (hashes ^ (column.astype(np.float64) + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
         hashes ^= hashes >> np.uint64(29)
-    order = np.argsort(hashes)  # copies are now side by side
+    order = np.argsort(hashes)  # copies are side by side, until the next line
     return order[np.random.RandomState(0).permutation(len(order))]
 
 
@@ -85,7 +87,7 @@ def _separations(sample: _Sample) -> Floats:
     groups = sample.y if sample.y.ndim == 1 else sample.y[:, 0].argsort().argsort() * 10 // len(sample.y)
     sizes = np.maximum(np.bincount(groups), 1)
     explained = np.array([(np.bincount(groups, column) ** 2 / sizes).sum() for column in sample.points.T])
-    freedom = max(np.count_nonzero(np.bincount(groups)) - 1, 1)
+    freedom = max(int(np.count_nonzero(np.bincount(groups))) - 1, 1)
     explained[explained < freedom + CLEAR_LEAD * math.sqrt(2 * freedom)] = 0  # noise has a chi-squared distribution
     return _muted(explained) if explained.any() else np.ones(len(explained))
 
@@ -102,8 +104,8 @@ def _gradient(gaps: Array, losses: Array, importance: Floats, weights: Floats) -
 
 
 def _tuned(sample: _Sample) -> Floats:
-    weights = sample.points.any(axis=0) | (not sample.points.any())
-    weights = weights.astype(np.float64)
+    varies = sample.points.any(axis=0)
+    weights: Any = np.where(varies.any(), varies, 1.0)
     n, velocity, scale = len(sample.points), np.zeros_like(weights), None
     count = min(NEIGHBOURS, n - 1)
     for turn in range(ROUNDS):
@@ -115,9 +117,9 @@ def _tuned(sample: _Sample) -> Floats:
         is_own = neighbours == anchors[:, None]
         is_own[~is_own.any(axis=1), -1] = True
         neighbours = neighbours[~is_own].reshape(size, count)
-        if scale is None:  # the nearest few then share most of the chances
+        if scale is None:
             scale = np.mean(distances[:, -1] ** 2 - distances[:, 1] ** 2) or np.mean(distances**2) or 1.0
-            weights = weights * 4 / scale
+            weights = weights * FIRST_SHARPNESS / scale
         columns = np.ascontiguousarray(sample.points[:, kept])
         gaps = columns.take(neighbours, axis=0)
         gaps -= columns[anchors, None]
@@ -128,7 +130,7 @@ def _tuned(sample: _Sample) -> Floats:
             evidence = gradient / np.maximum(noise, np.finfo(float).tiny)
             velocity[kept] += (1 - MOMENTUM) * (np.tanh(evidence + SPARSITY) - velocity[kept])
             weights[kept] *= np.exp(-STEP_SIZE * velocity[kept])
-        weights[weights < MUTED * weights.max() / 10] = 0
+        weights[weights < DROPPED * weights.max()] = 0
     return _muted(weights)
 
 
@@ -163,7 +165,8 @@ def _best(sample: _Sample, plain: Floats) -> Floats:
         lead = gains[best].sum() / (math.sqrt(np.square(gains[best]).sum()) or 1)
         if lead > CLEAR_LEAD or n >= ENOUGH_ROWS:
             break
-    if lead < LEAST_LEAD:
+    mutes_most = 2 * np.count_nonzero(fitted[best]) <= np.count_nonzero(plain)
+    if lead <= (0 if mutes_most else LEAST_LEAD):
         return plain
     return fitted[best] if n >= ENOUGH_ROWS else fits[best](sample)
 

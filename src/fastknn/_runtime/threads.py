@@ -3,7 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from queue import SimpleQueue
+from typing import Any, Self, TypeVar
 
 from .._kernels import engine
 from .limits import thread_count
@@ -16,18 +18,43 @@ SECONDS_PER_THREAD = 2.5e-4  # the least work that repays starting a thread
 
 
 class Team:
-    """The threads of one call. Kernels take its `cancel` flag, which the first failure on any thread sets."""
+    """The threads of one call. Kernels take its `cancel` flag, which the first failure on any thread sets.
+
+    As a context, it keeps its helpers from one map to the next.
+    """
 
     def __init__(self, seconds: float, workers: int | None) -> None:
         """As many threads as a job of about this duration should use."""
         useful = int(seconds / SECONDS_PER_THREAD)
         self.size = min(useful, thread_count(workers)) if useful > 1 else 1
         self.cancel = engine.CancelFlag()
+        self._helpers: list[threading.Thread] | None = None
+        self._errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def __enter__(self) -> Self:
+        self._helpers = []
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        helpers, self._helpers = self._helpers or [], None
+        for _helper in helpers:
+            self._errands.put(None)
+        for helper in helpers:
+            if helper.is_alive():
+                helper.join()
+
+    def _assist(self) -> None:
+        while errand := self._errands.get():
+            errand()
+            del errand  # it holds the tasks and their results
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Map over the tasks on this thread and the helpers. The first failure stops them all, and is raised here."""
         if self.size == 1 or len(tasks) < 2:
             return [function(task) for task in tasks]
+        if self._helpers is None:
+            with self:
+                return self.map(function, tasks)
         results: list[Any] = [None] * len(tasks)
         waiting = deque(enumerate(tasks))
         failures: list[BaseException] = []
@@ -50,10 +77,12 @@ class Team:
 
         # An interrupted Thread.join can mark a running thread as stopped, so the long wait is on events.
         events = [threading.Event() for _ in range(min(self.size, len(tasks)) - 1)]
-        helpers = [threading.Thread(target=assist, args=(event,), name="fastknn") for event in events]
         try:
-            for helper in helpers:
-                helper.start()
+            while len(self._helpers) < len(events):
+                self._helpers.append(threading.Thread(target=self._assist, name="fastknn"))
+                self._helpers[-1].start()
+            for event in events:
+                self._errands.put(partial(assist, event))
             work()
             for event in events:
                 while not event.wait(0.05):  # Windows delivers Ctrl-C only between waits
@@ -61,10 +90,7 @@ class Team:
         except BaseException as failure:
             failures.insert(0, failure)
             self.cancel.set()
-        for helper in helpers:
-            if helper.is_alive():
-                helper.join()
-        if failures:
+        if failures:  # leaving the context waits for the helpers, which the flag has stopped
             del failures[1:]
             raise failures.pop()
         return results

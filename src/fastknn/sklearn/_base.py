@@ -2,7 +2,6 @@
 
 import inspect
 from contextlib import suppress
-from functools import cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -25,7 +24,6 @@ FITTED = BaseEstimator, neighbors.KDTree, neighbors.BallTree  # which scikit-lea
 NOT_FOR_FASTKNN: Any = object()  # in place of queries
 
 
-@cache
 def _defaults_of(kind: type) -> dict[str, Any]:
     return {name: parameter.default for name, parameter in inspect.signature(kind).parameters.items()}
 
@@ -51,7 +49,7 @@ class OnFastknn(BaseEstimator):
 
     @_fit_X.setter
     def _fit_X(self, points: Any) -> None:
-        vars(self)["_fit_X"] = points
+        self.__dict__["_fit_X"] = points
 
     @property
     def _workers(self) -> int | None:
@@ -64,7 +62,7 @@ class OnFastknn(BaseEstimator):
     def _fit(self, X: Any, y: Any = None) -> Self:
         require_unmasked(X, "X")
         require_unmasked(y, "y")
-        vars(self).pop("_fit_X", None)
+        self.__dict__.pop("_fit_X", None)
         if not self._fit_on_fastknn(X, y):
             super()._fit(X, y)
         return self
@@ -147,7 +145,7 @@ class NearestOnFastknn(OnFastknn):
 class WithinOnFastknn(OnFastknn):
     def _within(self, X: Any, radius: Any, sort: bool) -> Neighborhoods | None:
         radius = self.radius if radius is None else radius
-        if (Q := self._queries(X)) is NOT_FOR_FASTKNN or (np.isscalar(radius) and radius < 0):
+        if (Q := self._queries(X)) is NOT_FOR_FASTKNN or np.less(radius, 0).any():
             return None
         points = table_of(self._tree).points() if Q is None else Q
         found = self._tree.query_radius(points, radius, sort=sort, workers=self._workers)

@@ -139,7 +139,7 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
             raise ValueError("KNeighborsClassifierCV needs a 1d y: it supports one output")
         if self.n_samples_fit_ == 1:
             raise ValueError("cannot cross-validate with n_samples=1")
-        vars(self).pop("feature_weights_", None)
+        self.__dict__.pop("feature_weights_", None)
         if self.learn_weights:
             self._learn_weights()
         selection = select_k(

@@ -27,6 +27,17 @@ cdef inline void extent(const coord* values, intp count, coord* lowest, coord* h
     lowest[0], highest[0] = low, high
 
 
+cdef void box_of_columns(const Matrix* points, const coord* values, intp start, intp stop, double* box) noexcept nogil:
+    """The lows and then the highs of a range of points that are stored by column."""
+    cdef coord low, high
+    cdef intp j
+    for j in range(points.d):
+        low, high = INFINITY, -INFINITY
+        if start < stop:
+            extent(values + j * points.column_step + start, stop - start, &low, &high)
+        box[j], box[points.d + j] = low, high
+
+
 cdef inline void widen_extents(const coord* values, intp step, intp width, coord* lows, coord* highs) noexcept nogil:
     cdef intp j
     for j in range(width):

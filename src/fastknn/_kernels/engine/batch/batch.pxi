@@ -28,6 +28,7 @@ cdef struct Batch:
     intp first  # the place of the first of them in the whole job
     const int32_t* numbers  # of the results, from `first` on; or NULL if they count up
     bint are_stored  # whether the queries are the first segment's points, and their numbers its rows
+    bint are_embedded  # whether they are in working coordinates already
     const double* bounds  # by number
     intp bound_step  # 0 if one serves all
 
@@ -98,6 +99,7 @@ cdef inline intp number_of(const Batch* batch, intp query) noexcept nogil:
 cdef inline void name_query(const Batch* batch, Search* search, intp query) noexcept nogil:
     search.query.number = number_of(batch, query)
     search.query.own_row = search.query.number if batch.are_stored else -1
+    search.query.first_spot = batch.first + query + 1 if batch.are_stored and batch.goal.bins != NULL else 0
     search.query.max_distance = batch.bounds[search.query.number * batch.bound_step]
 
 

@@ -27,7 +27,9 @@ cdef inline unsigned finite_lanes(const double* coordinates, intp d) noexcept no
     return finite
 
 
-cdef intp list_queries(const Batch* batch, int32_t* listed, double* coordinates, Sink* sink, Meter* meter) noexcept nogil:
+cdef intp list_queries(
+    const Batch* batch, int32_t* listed, double* coordinates, Sink* sink, Meter* meter
+) noexcept nogil:
     """List those that need a walk. One that is missing, or whose bound does not reach the points, is answered here."""
     cdef intp count = batch.queries.n, kept = 0, first, place, v, i
     cdef double reaches[LANES]
@@ -61,7 +63,9 @@ cdef inline intp ordering_bytes(const Batch* batch, intp count) noexcept nogil:
     return (padded(count) + buckets) * sizeof(int32_t) + LANES * batch.queries.d * sizeof(int64_t)
 
 
-cdef bint sort_by_home(const Batch* batch, const int32_t* listed, intp count, int32_t* homes, Visit* visits) noexcept nogil:
+cdef bint sort_by_home(
+    const Batch* batch, const int32_t* listed, intp count, int32_t* homes, Visit* visits
+) noexcept nogil:
     """A counting sort, on as many leading bits of the slot as the number of queries justifies.
 
     False if they were in spatial order already, which is then kept so that results are written in sequence.

@@ -1,12 +1,11 @@
 # One walk for sixteen nearby queries, with a query in each lane: a filter for the k nearest in up to three dimensions.
 #
-# It works in float32, from the middle of the queries. Each lane keeps its least keys in order, and each key carries
+# It works in the frame of the queries. Each lane keeps its least keys in order, and each key carries
 # its point's place in `spots`. Those that pass in the end go to the same refine step and heap as any candidates.
 #
-# Uses: space/metric, space/bounds, space/points, space/keys, tree/nodes, tree/boxes, search/search
+# Uses: space/metric, space/bounds, space/points, space/keys, space/frame, tree/nodes, tree/boxes, search/search
 
 cdef enum:
-    PACKET_AXES = 3  # missing ones are zero
     MOST_RANKS = 40
     SPARE_RANKS = 2  # one for a tie, and one to show that there are no more
     RANKS_AT_ONCE = 4  # they stay in registers
@@ -18,53 +17,23 @@ cdef enum:
 
 
 cdef struct Packet:
-    vf queries[PACKET_AXES]
+    vf queries[FRAME_AXES]
     vi limits  # from `max_distance`
     vi passing
     vi ranks[MOST_RANKS]
     vi waiting[NEARBY_BATCH + LEAF_SPOTS]  # keys that are not yet ranked
-    float nearby[PACKET_AXES][NEARBY_BATCH + LEAF_SPOTS + LANES]  # points in reach of the queries' box
-    float lows[PACKET_AXES]  # that box
-    float highs[PACKET_AXES]
+    float nearby[FRAME_AXES][NEARBY_BATCH + LEAF_SPOTS + LANES]  # points in reach of the queries' box
     int32_t reach  # the largest of `passing`
     float floor  # see `packet_threshold`
-    double centre[PACKET_AXES]
-    double scales[PACKET_AXES]
-    float centre32[PACKET_AXES]
-    float scales32[PACKET_AXES]
-    Norm norm
+    Frame frame
     const Goal* goal
     intp depth  # of the ranks
     intp effort  # that is left; when it runs out the queries are better off alone
-    intp d
     const Bounds* bounds
     intp home  # the node of the first leaf that it met
     intp nearby_count
     intp ranked_count
     int32_t spots[PACKET_PLACES + LANES]  # of the ranked points, and then of the nearby ones
-
-
-cdef inline vf add_gap(Norm norm, vf total, vf gap) noexcept nogil:
-    if norm == EUCLIDEAN:
-        return vf_muladd(gap, gap, total)
-    return vf_add(total, vf_abs(gap)) if norm == MANHATTAN else vf_max(total, vf_abs(gap))
-
-
-cdef inline vf gap_between(vf low, vf high, vf other_low, vf other_high) noexcept nogil:
-    return vf_max(vf_max(vf_sub(low, other_high), vf_sub(other_low, high)), vf_splat(0))
-
-
-cdef inline vf from_centre(const Packet* packet, const coord* values, intp step, intp axis) noexcept nogil:
-    if axis >= packet.d:
-        return vf_splat(0)
-    if coord is float:
-        return centred(vf_load(values + axis * step), packet.centre32, packet.scales32, axis)
-    else:
-        return centred(vd_load(values + axis * step), packet.centre, packet.scales, axis)
-
-
-cdef inline vf centred(reals values, const void* centre, const void* scales, intp axis) noexcept nogil:
-    return v_narrow(v_mul(v_sub(values, v_splat(values, centre, axis)), v_splat(values, scales, axis)))
 
 
 cdef inline void set_passing(Packet* packet, vi passing) noexcept nogil:
@@ -106,10 +75,10 @@ cdef inline intp pass_nearby(Packet* packet, Norm norm) noexcept nogil:
 
 cdef void rank_nearby(Packet* packet) noexcept nogil:
     cdef intp count, group
-    if packet.norm == EUCLIDEAN:
+    if packet.frame.norm == EUCLIDEAN:
         count = pass_nearby(packet, EUCLIDEAN)
     else:
-        count = pass_nearby(packet, MANHATTAN if packet.norm == MANHATTAN else CHEBYSHEV)
+        count = pass_nearby(packet, MANHATTAN if packet.frame.norm == MANHATTAN else CHEBYSHEV)
     for group in range(packet.depth // RANKS_AT_ONCE):
         rank_waiting(packet.ranks + group * RANKS_AT_ONCE, packet.waiting, count)
     set_passing(packet, vi_min(packet.limits, packet_threshold(packet.ranks[packet.goal.k - 1], packet.floor)))
@@ -126,22 +95,21 @@ cdef inline void packet_filter(
     """Up to LEAF_SPOTS spots."""
     cdef uint64_t present = ~0ULL >> (64 - count) & present_from(index, start)
     cdef int32_t* spots = packet.spots + packet.ranked_count
-    cdef vf local[PACKET_AXES]
-    cdef vf total, gap
+    cdef vf local[FRAME_AXES]
+    cdef vf total
     cdef unsigned lanes
     cdef intp near = packet.nearby_count, first
     cdef int v
     cdef int j
     for v in range(LEAF_VECTORS):
         first, total = start + v * LANES, vf_splat(0)
-        for j in range(PACKET_AXES):
-            local[j] = from_centre(packet, points + first, index.space.points.column_step, j)
-            gap = vf_sub(local[j], vf_min(vf_max(local[j], vf_splat(packet.lows[j])), vf_splat(packet.highs[j])))
-            total = add_gap(norm, total, gap)
+        for j in range(FRAME_AXES):
+            local[j] = from_centre(&packet.frame, points + first, index.space.points.column_step, j)
+            total = add_gap(norm, total, gap_to_frame(&packet.frame, local[j], j))
         lanes = present >> v * LANES & lanes_within(vf_bits(total), packet.reach)
         if packet.goal.hidden != NULL:
             lanes = visible_lanes(packet.goal.hidden, index, first, lanes)
-        for j in range(PACKET_AXES):
+        for j in range(FRAME_AXES):
             vi_pack(packet.nearby[j] + near, vf_bits(local[j]), lanes)
         vi_pack(spots + near, vi_add(vi_splat(first), vi_lanes()), lanes)
         near += lane_count(lanes)
@@ -168,7 +136,7 @@ cdef inline unsigned boxes_in_reach(
     cdef int lane, j
     while mask:
         lane, total = first_lane(mask), vf_splat(0)
-        for j in range(PACKET_AXES):
+        for j in range(FRAME_AXES):
             query = packet.queries[j]
             query = vf_sub(
                 query, vf_min(vf_max(query, vf_splat(lows[j * LANES + lane])), vf_splat(highs[j * LANES + lane]))
@@ -182,18 +150,19 @@ cdef inline unsigned boxes_in_reach(
 cdef inline void packet_node_in(
     Packet* packet, Norm norm, const Index* index, const coord* points, intp number, unsigned mask
 ) noexcept nogil:
+    cdef const Frame* frame = &packet.frame
     cdef const Node* node = index.tree.nodes + number
     cdef const coord* boxes = <const coord*>(index.tree.boxes + number * box_bytes(&index.space))
-    cdef float lows[PACKET_AXES * LANES]
-    cdef float highs[PACKET_AXES * LANES]
+    cdef float lows[FRAME_AXES * LANES]
+    cdef float highs[FRAME_AXES * LANES]
     cdef vf zero = vf_splat(0), to_box = zero, to_centre = zero, low, high
     cdef intp lane, start, stop
     cdef int j
-    for j in range(PACKET_AXES):
-        low, high = from_centre(packet, boxes, 2 * LANES, j), from_centre(packet, boxes + LANES, 2 * LANES, j)
+    for j in range(FRAME_AXES):
+        low, high = from_centre(frame, boxes, 2 * LANES, j), from_centre(frame, boxes + LANES, 2 * LANES, j)
         vi_store(lows + j * LANES, vf_bits(low))
         vi_store(highs + j * LANES, vf_bits(high))
-        to_box = add_gap(norm, to_box, gap_between(low, high, vf_splat(packet.lows[j]), vf_splat(packet.highs[j])))
+        to_box = add_gap(norm, to_box, gap_between(low, high, vf_splat(frame.lows[j]), vf_splat(frame.highs[j])))
         to_centre = add_gap(norm, to_centre, gap_between(low, high, zero, zero))
     cdef vi order = vi_or(vi_and(vf_bits(to_centre), vi_splat(-LANES)), vi_lanes())
     cdef intp tested_at = 0
@@ -218,21 +187,23 @@ cdef inline void packet_node_in(
         packet_leaf(packet, norm, index, points, start, stop)
 
 
-cdef void packet_node(Packet* packet, const Index* index, const coord* points, intp number, unsigned mask) noexcept nogil:
-    if packet.norm == EUCLIDEAN:  # a constant takes the branches out of the loops
+cdef void packet_node(
+    Packet* packet, const Index* index, const coord* points, intp number, unsigned mask
+) noexcept nogil:
+    if packet.frame.norm == EUCLIDEAN:  # a constant takes the branches out of the loops
         packet_node_in(packet, EUCLIDEAN, index, points, number, mask)
     else:
-        packet_node_in(packet, MANHATTAN if packet.norm == MANHATTAN else CHEBYSHEV, index, points, number, mask)
+        packet_node_in(packet, MANHATTAN if packet.frame.norm == MANHATTAN else CHEBYSHEV, index, points, number, mask)
 
 
-cdef inline double clearance_in(const Packet* packet, const Tree* tree, intp number) noexcept nogil:
+cdef inline double clearance_in(const Frame* frame, const Tree* tree, intp number) noexcept nogil:
     """From the queries to the walls of a node's cell; negative if some are outside it."""
-    cdef const double* cell = tree.cells + number * 2 * packet.d
+    cdef const double* cell = tree.cells + number * 2 * frame.d
     cdef double least = INFINITY
     cdef intp j
-    for j in range(packet.d):
-        least = min(least, packet.lows[j] - (cell[2 * j] - packet.centre[j]) * packet.scales[j])
-        least = min(least, (cell[2 * j + 1] - packet.centre[j]) * packet.scales[j] - packet.highs[j])
+    for j in range(frame.d):
+        least = min(least, frame.lows[j] - (cell[2 * j] - frame.centre[j]) * frame.scales[j])
+        least = min(least, (cell[2 * j + 1] - frame.centre[j]) * frame.scales[j] - frame.highs[j])
     return least
 
 
@@ -240,15 +211,15 @@ cdef inline void packet_backtrack(Packet* packet, const Index* index, const coor
     cdef const Node* nodes = index.tree.nodes
     cdef unsigned visited = 0
     if nodes == NULL:
-        packet_leaf(packet, packet.norm, index, points, 0, index.space.points.n)
+        packet_leaf(packet, packet.frame.norm, index, points, 0, index.space.points.n)
         return
-    while nodes[number].slot != NO_NODE and clearance_in(packet, &index.tree, number) < 0:
+    while nodes[number].slot != NO_NODE and clearance_in(&packet.frame, &index.tree, number) < 0:
         number = node_of(nodes[number].slot)
     while True:
         packet_node(packet, index, points, number, nodes[number].live & ~visited)
         if nodes[number].slot == NO_NODE:
             return
-        if is_beyond(packet.bounds.squares, clearance_in(packet, &index.tree, number), packet.reach):
+        if is_beyond(packet.bounds.squares, clearance_in(&packet.frame, &index.tree, number), packet.reach):
             return
         number, visited = node_of(nodes[number].slot), 1U << lane_of(nodes[number].slot)
 
@@ -267,31 +238,23 @@ cdef intp packet_walk(Packet* packet, const Index* index, intp last_home) noexce
 
 cdef void packet_open(Packet* packet, const Goal* goal, const Space* space) noexcept nogil:
     """`space` gives the unit for all the indexes."""
-    cdef intp d = space.points.d, j
-    packet.goal, packet.norm, packet.d, packet.bounds = goal, space.metric.norm, d, &space.bounds
+    packet.goal, packet.bounds = goal, &space.bounds
     packet.depth = (goal.k + SPARE_RANKS + RANKS_AT_ONCE - 1) // RANKS_AT_ONCE * RANKS_AT_ONCE
-    for j in range(PACKET_AXES):
-        packet.queries[j], packet.lows[j], packet.highs[j] = vf_splat(0), 0, 0
-    for j in range(d):
-        packet.scales[j], packet.scales32[j] = space.scales[j], space.scales[j]
+    frame_open(&packet.frame, space)
 
 
 cdef inline bint packet_aim(Packet* packet, const double* columns, vf limits) noexcept nogil:
-    """`limits` are the keys of the queries' bounds. False if the queries are too far out, or apart, for float32."""
-    cdef double spread = 0, low, high
+    """`limits` are the keys of the queries' bounds. False if the queries have no frame."""
+    cdef double lows[FRAME_AXES]
+    cdef double highs[FRAME_AXES]
     cdef intp j
-    for j in range(packet.d):
-        low, high = vd_least(vd_load(columns + j * LANES)), vd_most(vd_load(columns + j * LANES))
-        if not max(-low, high) < LARGEST_FLOAT32_POINT:
-            return False
-        packet.centre32[j] = (low + high) / 2
-        packet.centre[j] = packet.centre32[j]
-        packet.queries[j] = from_centre(packet, columns, LANES, j)
-        packet.lows[j], packet.highs[j] = vf_least(packet.queries[j]), vf_most(packet.queries[j])
-        spread += max(-packet.lows[j], packet.highs[j])
-    if not spread < LARGEST_OFFSET:
+    for j in range(packet.frame.d):
+        extent(columns + j * LANES, LANES, lows + j, highs + j)
+    if not frame_aim(&packet.frame, lows, highs):
         return False
-    packet.floor, packet.ranked_count, packet.nearby_count = packet_floor(packet.bounds, spread), 0, 0
+    for j in range(FRAME_AXES):
+        packet.queries[j] = from_centre(&packet.frame, columns, LANES, j)
+    packet.floor, packet.ranked_count, packet.nearby_count = packet_floor(packet.bounds, packet.frame.spread), 0, 0
     packet.limits = packet_threshold(vf_bits(limits), packet.floor)
     set_passing(packet, packet.limits)
     for j in range(packet.depth):

@@ -1,20 +1,22 @@
 # The one way to run a batch, of one query or of millions.
 #
-# Uses: space/embed, batch/sinks, batch/batch, batch/walks, batch/scans
+# Uses: space/embed, search/collectors/histogram, batch/sinks, batch/batch, batch/walks, batch/scans
 
 cdef enum:
     EMBEDDED_VALUES = 1 << 22  # working coordinates made at a time
 
 
 cdef Status run_batch(const Batch* whole, intp start, intp stop, Sink* sink, Workspace* workspace) noexcept nogil:
-    """Search for a range of the queries, which are as their caller gave them unless they are stored points.
+    """Search for a range of the queries, which are as their caller gave them unless they are embedded.
 
     Any number of threads may run disjoint ranges, each with its own workspace, whose meter the caller has set.
     """
     cdef Batch batch = whole[0]
     cdef intp d = batch.metric.d
-    cdef bint embeds = not batch.are_stored and not keeps_coordinates(batch.metric)
+    cdef bint embeds = not batch.are_embedded and not keeps_coordinates(batch.metric)
     cdef double* working
+    if batch.goal.bins != NULL and batch.goal.bins.row_weights != NULL and batch.segment_count:
+        weigh_index(batch.goal.bins, &batch.segments.index, workspace.for_sink, &workspace.meter)
     while start < stop and workspace.meter.status == OK:
         batch.first, batch.queries = start, whole.queries
         batch.queries.data, batch.queries.n = address(&whole.queries, start, 0), stop - start

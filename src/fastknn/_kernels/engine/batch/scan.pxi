@@ -2,8 +2,8 @@
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
 #
 # Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/candidates,
-#       search/search, search/drain, search/runs, search/walk, search/dispatch, batch/codes, batch/tiles,
-#       batch/shortlist, batch/float_tiles, batch/batch
+#       search/search, search/drain, search/walk, search/dispatch, batch/codes, batch/tiles, batch/shortlist,
+#       batch/float_tiles, batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024
@@ -152,9 +152,9 @@ cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexc
 
 cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noexcept nogil:
     cdef intp d = group.members[0].index.space.points.d, stop = patch.stop, block, i
-    if patch.is_run and take_run(group.members[0], patch.start, stop):  # what holds for one holds for all
+    if patch.is_run and offer_copies(group.members[0], patch.start, stop):  # what holds for one holds for all
         for i in range(1, group.member_count):
-            take_run(group.members[i], patch.start, stop)
+            offer_copies(group.members[i], patch.start, stop)
         return
     if patch.is_run:
         stop = end_of_copies(group.members[0], patch.start, stop)

@@ -36,6 +36,13 @@ cdef void write_count(Sink* sink, intp number, Answer answer, Meter* _) noexcept
     sink.rows[number] = answer.count
 
 
+cdef void ignore(Sink* _sink, intp _number, Answer _answer, Meter* _) noexcept nogil:
+    pass
+
+
+cdef Sink NO_SINK = Sink(ignore, NULL, NULL, NULL, 0, 0)
+
+
 cdef inline Sink dense_sink(double* distances, intp* rows, intp width, intp missing_row) noexcept nogil:
     return Sink(write_dense, NULL, distances, rows, width, missing_row)
 

@@ -61,7 +61,8 @@ cdef void scan_stream(const Batch* batch, Group* group, Buffer* memory) noexcept
     forget_queries(group.blind)
     while start < batch.stream.n and group.meter.status == OK:
         # The first rows set the scale. They, and the last few, are always copied.
-        source.data, source.n = address(batch.stream, start, 0), min(longest if start else LANES, batch.stream.n - start)
+        source.data = address(batch.stream, start, 0)
+        source.n = min(longest if start else LANES, batch.stream.n - start)
         if source.n > LANES and start + source.n > batch.stream.n - LANES:
             source.n -= LANES
         space.points.n = patch.stop = source.n

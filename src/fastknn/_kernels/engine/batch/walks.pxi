@@ -1,7 +1,7 @@
 # Running a batch by walks.
 #
 # Uses: tree/nodes, tree/homes, search/search, search/drain, search/dispatch, batch/sinks, batch/batch, batch/ordering,
-#       batch/forecast, batch/packets
+#       batch/forecast, batch/crowds
 
 cdef enum:
     SMALLEST_SORTED_BATCH = 64
@@ -23,7 +23,7 @@ cdef inline void walk_segments(
         index, size = &batch.segments[place].index, 0
         for i in range(count):
             if search_enter(group[i], index):
-                group[i].walk.home = home_of(index, &group[i].query) if place or homes == NULL else homes[i]
+                group[i].walk.home = home_for(index, &group[i].query) if place or homes == NULL else homes[i]
                 entered[size] = group[i]
                 size += 1
         if group[0].meter.status != OK:
@@ -118,19 +118,27 @@ cdef void walk_in_order(Batch batch, Sink* sink, Workspace* workspace) noexcept 
     if meter.status != OK:
         return
     cdef intp count = list_queries(&batch, listed, scratch, sink, meter)
-    if count and can_pack(&batch) and (batch.are_stored or are_dense(&batch, listed, count)):
-        count = walk_packets(&batch, listed, count, sink, workspace)
+    if count and can_share_walks(&batch) and (batch.are_stored or are_dense(&batch, listed, count)):
+        count = walk_crowd(&batch, listed, count, sink, workspace)
     if count:
         walk_listed(&batch, listed, count, sink, workspace)
+
+
+cdef bint is_worth_ordering(const Batch* batch) noexcept nogil:
+    """A short batch with a fixed bound is answered in the order given, which its sink relies on."""
+    if batch.segment_count == 0 or batch.segments.index.tree.nodes == NULL:
+        return False
+    if batch.queries.n >= SMALLEST_SORTED_BATCH:
+        return True
+    return batch.goal.k < ANY_NUMBER and crowd_the_leaves(batch, batch.queries.n) and can_share_walks(batch)
 
 
 cdef void walk_batch(const Batch* batch, Sink* sink, Workspace* workspace) noexcept nogil:
     cdef Search* search
     cdef intp query = 0
-    if batch.queries.n >= FEWEST_PACKED and batch.segment_count and batch.segments.index.tree.nodes != NULL:
-        if batch.queries.n >= SMALLEST_SORTED_BATCH or (crowd_the_leaves(batch, batch.queries.n) and can_pack(batch)):
-            walk_in_order(batch[0], sink, workspace)
-            return
+    if batch.queries.n >= SMALLEST_CROWD and is_worth_ordering(batch):
+        walk_in_order(batch[0], sink, workspace)
+        return
     search = open_searches(workspace, batch, 1)
     while query < batch.queries.n and workspace.meter.status == OK:
         aim(batch, search, query)

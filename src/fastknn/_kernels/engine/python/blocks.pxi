@@ -16,6 +16,7 @@ cdef class BlockWriter:
     """
 
     cdef object on_block
+    cdef bint has_distances  # or that array is empty
     cdef tuple arrays
     cdef intp* numbers
     cdef intp* offsets
@@ -46,7 +47,8 @@ cdef int renew_block(void* context, intp hits) except -1 with gil:
     writer.hit_room = max(hits, <intp>min(writer.query_room * hits_per_query, BLOCK_HITS * growth))
     writer.arrays = (
         new_vector(writer.query_room, cnp.NPY_INTP), new_vector(writer.query_room + 1, cnp.NPY_INTP),
-        new_vector(writer.hit_room, cnp.NPY_INT32), new_vector(writer.hit_room, cnp.NPY_DOUBLE),
+        new_vector(writer.hit_room, cnp.NPY_INT32),
+        new_vector(writer.hit_room * writer.has_distances, cnp.NPY_DOUBLE),
     )
     writer.numbers, writer.offsets = <intp*>data_of(writer.arrays[0]), <intp*>data_of(writer.arrays[1])
     writer.rows, writer.distances = <int32_t*>data_of(writer.arrays[2]), <double*>data_of(writer.arrays[3])
@@ -63,10 +65,11 @@ cdef inline void add_to_block(BlockWriter writer, intp number, Answer answer, Me
         if (<Renewal>renew_block)(<void*>writer, answer.count):
             fail(meter, CANCELLED)
             return
-    cdef double* distances = writer.distances + writer.hit_count
     cdef int32_t* rows = writer.rows + writer.hit_count
     for i in range(answer.count):
-        distances[i], rows[i] = answer.neighbours[i].distance, answer.neighbours[i].row
+        rows[i] = answer.neighbours[i].row
+    for i in range(answer.count if writer.has_distances else 0):
+        writer.distances[writer.hit_count + i] = answer.neighbours[i].distance
     for i in range(answer.count if answer.runs != NULL else 0):
         rows[i] = rows[i] if rows[i] >= 0 else ~answer.runs[~rows[i]].rows[0]
     writer.hit_count += answer.count

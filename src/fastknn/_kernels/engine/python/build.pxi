@@ -52,7 +52,7 @@ cpdef OwnedIndex build_index(
         if team is None:
             built.link(built.grow(source, recipe.rule, leaf_size, None, 0, n, 0, False), leaf_size)
         else:
-            built.link(team.grow(partial(built.grow, source, recipe.rule, leaf_size), n), leaf_size)
+            built.link(team.grow(built, recipe, partial(built.grow, source, recipe.rule, leaf_size)), leaf_size)
         fits = not recipe.gathers or fill_index(built, points, False, team)
     if not fits:
         return build_index(metric, recipe, points.astype(np.float64), chosen, rows, team)

@@ -1,7 +1,7 @@
 # Looking inside an index and a search: for the planner, for plots and for tests.
 #
-# Uses: space/bounds, space/refine, space/query, tree/nodes, search/search, search/dispatch, batch/batch, batch/run,
-#       python/arrays, python/index, python/job
+# Uses: space/bounds, space/refine, space/query, tree/nodes, search/search, search/dispatch, batch/sinks, batch/batch,
+#       batch/run, python/arrays, python/index, python/job
 
 
 def cuts_of(OwnedIndex source not None):
@@ -94,13 +94,12 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
 
 
 def fallbacks_taken(Job job not None, bint scans):
-    """Run a new job for the nearest on this thread. Returns how many exact boxes and float tiles that took."""
+    """Run a new job on this thread. Returns how many exact boxes, float tiles and shared walks that took."""
     cdef Batch batch = job.batch
     cdef Workspace workspace
-    job.write_neighbours(job.k)
     memset(&workspace, 0, sizeof(workspace))
     workspace.meter, batch.scans = new_meter(), scans
-    run_batch(&batch, 0, batch.queries.n, &job.sink, &workspace)
-    taken = workspace.meter.exact_boxes, workspace.meter.float_tiles
+    run_batch(&batch, 0, batch.queries.n, &NO_SINK, &workspace)
+    taken = workspace.meter.exact_boxes, workspace.meter.float_tiles, workspace.meter.shared
     workspace_free(&workspace)
     return taken

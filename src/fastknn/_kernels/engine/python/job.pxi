@@ -1,7 +1,7 @@
 # One batch, as Python holds it.
 #
-# Uses: search/search, batch/sinks, batch/tiles, batch/batch, batch/run, python/arrays, python/calling, python/snapshot,
-#       python/blocks, python/poll
+# Uses: search/search, search/collectors/count, search/collectors/histogram, batch/sinks, batch/tiles, batch/batch,
+#       batch/run, python/arrays, python/calling, python/index, python/snapshot, python/blocks, python/poll, python/bins
 
 cdef enum:
     LARGEST_SPARE_WORKSPACE = 1 << 22  # bytes
@@ -39,8 +39,8 @@ cdef SpareWorkspace SPARE = SpareWorkspace()
 @cython.no_gc
 @cython.freelist(4)
 cdef class Job:
-    """`Searchable.job` makes one. Its answers go, in any order, to `on_block` if that is set, or to its poll or its
-    arrays.
+    """`Searchable.job` makes one. Its answers go, in any order, to `on_block` if that is set, or to its poll, its
+    bins or its arrays.
 
     Any number of threads may run disjoint ranges of it.
     """
@@ -55,6 +55,8 @@ cdef class Job:
     cdef Job original  # of a copy, which may point into it
     cdef public object on_block
     cdef public OwnedPoll poll
+    cdef public OwnedBins bins
+    cdef OwnedIndex order
 
     def __len__(self):
         return self.batch.queries.n
@@ -82,12 +84,20 @@ cdef class Job:
         batch.segment_count = snapshot.segment_count
         if self.queries is None and snapshot.segment_count:
             batch.queries, batch.numbers = batch.segments.index.space.points, batch.segments.index.space.rows
-            batch.are_stored = True
+            batch.are_stored = batch.are_embedded = True
 
     def use_visible(self, Snapshot snapshot not None):
         """Search a snapshot of just the rows that are not hidden."""
         self.hidden, self.batch.goal.hidden = None, NULL
         self.use(snapshot)
+
+    def drop_distances(self):
+        self.batch.goal.wants_rows_only = True
+
+    def follow(self, OwnedIndex order not None):
+        """Take the queries in the order of an index of their working coordinates."""
+        self.order, self.batch.are_embedded = order, True
+        self.batch.queries, self.batch.numbers = order.index.space.points, order.index.space.rows
 
     cdef inline intp result_count(self) noexcept:
         return self.snapshot.n if self.queries is None else self.batch.queries.n
@@ -124,17 +134,21 @@ cdef class Job:
         cdef Workspace own
         cdef Poll poll
         cdef Sum total
+        cdef Bins bins
         cdef bint votes = self.poll is not None and self.on_block is None
         batch.scans = scans
         if self.on_block is not None:
             writer, budget = BlockWriter.__new__(BlockWriter), INT64_MAX
             writer.on_block, writer.queries_left = self.on_block, stop - start
+            writer.has_distances = not batch.goal.wants_rows_only
             sink = Sink(write_block, <void*>writer, NULL, NULL, 0, 0)
         cdef Workspace* workspace = SPARE.take(&own)
         try:
             totals = None
             if votes:
                 totals, poll.hidden = self.poll.begin_range(&poll, &sink, workspace, &total), batch.goal.hidden
+            elif self.bins is not None:
+                totals, batch.goal.bins, sink = self.bins.begin_range(&bins), &bins, NO_SINK
             workspace.meter = begin_call(cancel)
             if budget < INT64_MAX:
                 set_budget(&workspace.meter, budget)
@@ -145,6 +159,8 @@ cdef class Job:
             SPARE.give_back(workspace)
         if votes:
             self.poll.end_range(&poll, totals)
+        elif self.bins is not None:
+            self.bins.end_range(&bins)
         if writer is not None:
             writer.flush()
         return True
@@ -214,15 +230,18 @@ cdef class Job:
         cdef double* each = <double*>data_of(work)
         cdef intp done = 0, query
         cdef int64_t before
+        cdef Batch batch = self.batch
         cdef Workspace own
         cdef Workspace* workspace = SPARE.take(&own)
         cdef Meter* meter = &workspace.meter
+        if batch.goal.collector == &HISTOGRAM:  # it would add to totals
+            batch.goal.collector = &COUNT
         meter[0] = begin_call(None)
         try:
             while done < samples and meter.work < most_in_all and meter.status == OK:
                 before, query = meter.work, (2 * done + 1) * self.batch.queries.n // (2 * samples)
                 set_budget(meter, <int64_t>each[done])
-                if run_batch(&self.batch, query, query + 1, NULL, workspace) == OVER_BUDGET:
+                if run_batch(&batch, query, query + 1, NULL, workspace) == OVER_BUDGET:
                     meter.status = OK
                 each[done] = min(each[done], meter.work - before)
                 done += 1

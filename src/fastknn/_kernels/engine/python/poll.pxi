@@ -41,7 +41,8 @@ cdef class OwnedVoters:
     cdef readonly cnp.ndarray values, classes, class_starts, weights, class_weights
 
     def __init__(self, values, classes=None, class_starts=None, weights=None, class_weights=None):
-        self.classes, self.class_starts, self.weights, self.class_weights = classes, class_starts, weights, class_weights
+        self.classes, self.class_starts = classes, class_starts
+        self.weights, self.class_weights = weights, class_weights
         self.voters.class_starts, self.voters.weights = <intp*>data_of(class_starts), <double*>data_of(weights)
         self.voters.class_weights = <double*>data_of(class_weights)
         self.read(values)

@@ -71,8 +71,10 @@ cdef class Predictor:
             self.require_room(count * max(width, 1))
         if self.question == SHARES and width == 0:
             results = np.empty((*job.shape, 0))
+        elif self.question == WINNERS:
+            results = job.new_output(width, cnp.PyArray_TYPE(voters.values))
         else:
-            results = job.new_output(width, cnp.PyArray_TYPE(voters.values) if self.question == WINNERS else cnp.NPY_DOUBLE)
+            results = job.new_output(width, cnp.NPY_DOUBLE)
         if skips_rows:  # a missing row finds nothing
             results.fill(0 if self.question == WINNERS else NAN)
         if self.question == WINNERS and (has_default or skips_rows):

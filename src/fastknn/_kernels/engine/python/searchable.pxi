@@ -4,8 +4,8 @@
 # and jobs that are too short for threads, need no Python; all else goes to methods that a subclass supplies.
 #
 # Uses: search/search, search/collectors/nearest, search/collectors/within, search/collectors/by_distance,
-#       search/collectors/by_row, search/collectors/count, batch/batch, batch/walks, python/arrays, python/calling,
-#       python/snapshot, python/job, python/versions
+#       search/collectors/by_row, search/collectors/count, search/collectors/histogram, batch/batch, batch/walks,
+#       python/arrays, python/calling, python/snapshot, python/job, python/versions
 
 from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.object cimport PyObject_GenericSetAttr
@@ -38,6 +38,8 @@ cdef const Collector* collector_named(str name) except NULL:
         return &BY_ROW
     if name == "count":
         return &COUNT
+    if name == "histogram":
+        return &HISTOGRAM
     raise KeyError(name)
 
 

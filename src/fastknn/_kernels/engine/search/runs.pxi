@@ -6,26 +6,31 @@ cdef enum:
     SHORTEST_RUN = 32
 
 
+cdef double distance_to_spot(Search* search, int32_t spot) noexcept nogil:
+    cdef double distances[LANES]
+    refine(&search.index.space, search.query.point, &spot, 1, distances)
+    spend(search, refine_work(&search.index.space, 1))
+    return distances[0]
+
+
 cdef bint take_run(Search* search, intp start, intp stop) noexcept nogil:
     """False if these copies must be filtered like any other points."""
     cdef const Index* index = search.index
     cdef Result* result = &search.result
     cdef bint is_limited = search.goal.k < ANY_NUMBER
-    cdef int32_t spot = start
-    cdef double distance[LANES]
     if not search.goal.takes_runs or stop - start < SHORTEST_RUN:
         return False
     if is_limited and after_visible(search.goal.hidden, index, start, stop, search.goal.k) == stop:
         return False
-    refine(&index.space, search.query.point, &spot, 1, distance)
-    if distance[0] <= result.bound:
+    cdef double distance = distance_to_spot(search, start)
+    if distance <= result.bound:
         reserve(&result.runs, (result.run_count + 1) * sizeof(Run), search.meter)
         if heap_reserve(&result.heap, 1, search.meter) and search.meter.status == OK:
             (<Run*>result.runs.data)[result.run_count] = Run(index.space.rows + start, stop - start, index)
-            heap_push(&result.heap, Neighbour(distance[0], ~result.run_count))
+            heap_push(&result.heap, Neighbour(distance, ~result.run_count))
             result.run_count += 1
         if is_limited:  # it alone has k rows
-            result.bound = distance[0]
+            result.bound = distance
             lower_to_bound(search)
-    spend(search, refine_work(&index.space, 1))
+    spend(search, 0)
     return True

@@ -29,7 +29,9 @@ cdef Answer NO_ANSWER = Answer(NULL, 0, NULL)
 cdef struct Collector:
     # What a search is for. Each file in collectors/ fills in one of these.
     void (*start)(Search*) noexcept nogil  # on entering an index: set the candidates' limit, and how to walk
-    unsigned (*take_whole)(Search*, const Node*, unsigned lanes) noexcept nogil  # see `thresholds.certain`
+    # Some children of a node, with the keys of their nearest and farthest corners; see `thresholds.certain`.
+    unsigned (*take_whole)(Search*, const Node*, const int32_t* near, const int32_t* far, unsigned lanes) noexcept nogil
+    bint (*take_copies)(Search*, intp start, intp stop) noexcept nogil  # a leaf of them; False to have it filtered
     void (*make_room)(Search*) noexcept nogil  # the candidates have reached their limit
     void (*choose)(Search*) noexcept nogil  # which of them to refine, and in what order
     void (*accept)(Search*, intp count) noexcept nogil  # the first `count` of those, with their distances
@@ -37,11 +39,24 @@ cdef struct Collector:
     bint keeps_neighbours  # or its memory does not grow with them
 
 
+cdef struct Bins:
+    # See collectors/histogram.pxi.
+    const double* edges
+    intp count
+    void* totals  # count + 1: int64, or double if there are weights
+    const double* row_weights  # or NULL
+    const double* query_weights  # by number
+    double* to_end_of_leaf  # by spot, the sum of the weights from there on
+    double* node_weights
+
+
 cdef struct Goal:
     const Collector* collector
     intp k  # ANY_NUMBER if only the bound limits it
     bint keeps_ties  # with the k-th
     bint takes_runs  # see runs.pxi; only with `keeps_ties`
+    bint wants_rows_only  # a distance may then be reported as 0
+    Bins* bins  # or NULL
     const uint8_t* hidden  # by row, or NULL
     Candidates* trace  # if not NULL, receives every spot looked at
 

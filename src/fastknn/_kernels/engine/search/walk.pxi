@@ -1,8 +1,8 @@
 # The one walk, for every collector. It starts at the query's home leaf and backtracks to the root, entering each
 # sibling whose box passes the threshold, nearest first.
 #
-# Uses: space/bounds, space/points, space/query, space/keys, tree/nodes, search/candidates, search/search, search/runs,
-#       search/exact, search/filter
+# Uses: space/bounds, space/points, space/query, space/keys, tree/nodes, search/candidates, search/search, search/exact,
+#       search/filter
 
 cdef enum:
     UNROLLED_LEAF_WORK = 200  # the unrolled filters count no work of their own, so it is charged in bulk
@@ -26,6 +26,10 @@ cdef void record_spots(Search* search, const Blocks* blocks) noexcept nogil:
         for i in range(blocks.count):
             spots = vi_add(vi_splat(blocks.starts[i]), vi_lanes())
             trace.count = append_lanes(trace, trace.count, spots, spots, blocks.masks[i])
+
+
+cdef inline bint offer_copies(Search* search, intp start, intp stop) noexcept nogil:
+    return search.goal.collector.take_copies != NULL and search.goal.collector.take_copies(search, start, stop)
 
 
 cdef intp end_of_copies(const Search* search, intp start, intp stop) noexcept nogil:
@@ -96,7 +100,7 @@ cdef inline void visit_leaf(Search* search, form* kind, const coord* points, int
 
 
 cdef void visit_copies(Search* search, form* kind, const coord* points, intp start, intp stop) noexcept nogil:
-    if take_run(search, start, stop):
+    if offer_copies(search, start, stop):
         return
     stop = end_of_copies(search, start, stop)
     if search.candidates.limit == search.goal.k <= stop - start:  # the threshold will fall without ranking them
@@ -153,6 +157,17 @@ cdef inline vi box_keys(const Search* search, form* kind, const coord* _, intp n
     return keys
 
 
+cdef inline unsigned offer_whole(
+    Search* search, form* kind, const coord* points, intp number, vi keys, unsigned mask
+) noexcept nogil:
+    cdef int32_t near[LANES]
+    cdef int32_t far[LANES]
+    vi_store(near, keys)
+    vi_store(far, box_keys(search, kind, points, number, FAR_CORNERS))
+    mask &= lanes_within(vi_load(far), search.thresholds.certain)
+    return search.goal.collector.take_whole(search, search.index.tree.nodes + number, near, far, mask)
+
+
 cdef inline void visit_node(
     Search* search, form* kind, const coord* points, intp number, vi keys, unsigned mask
 ) noexcept nogil:
@@ -162,8 +177,7 @@ cdef inline void visit_node(
     cdef Walk* walk = &search.walk
     cdef unsigned lanes
     if search.thresholds.certain != CLOSED:
-        lanes = mask & lanes_within(box_keys(search, kind, points, number, FAR_CORNERS), search.thresholds.certain)
-        mask ^= search.goal.collector.take_whole(search, node, lanes)
+        mask ^= offer_whole(search, kind, points, number, keys, mask)
     if lane_count(mask) <= walk.unordered_lanes:
         lanes = mask & vi_equal(vi_load(node.children), vi_splat(NO_NODE))
         vi_pack(walk.pending_starts + walk.pending, vi_load(node.starts), lanes)
@@ -242,6 +256,8 @@ cdef inline void backtrack(Search* search, form* kind, const coord* points) noex
     while slot != NO_NODE:
         node = search.index.tree.nodes + node_of(slot)
         keys = box_keys(search, kind, points, node_of(slot), NEAR_CORNERS)
+        if search.query.first_spot:
+            visited |= first_lanes(lane_of(slot))
         mask = node.live & ~visited & lanes_within(keys, search.thresholds.passing)
         if mask or slot == search.walk.home:
             visit_node(search, kind, points, node_of(slot), keys, mask)

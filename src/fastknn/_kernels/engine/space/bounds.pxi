@@ -24,10 +24,13 @@
 # Keys are made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is.
 # The sum in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
 #
-# Packets measure points and queries from a centre c, with three roundings each, before they subtract. That adds u to
-# the error, which stays under 8u in three dimensions, and 7u times the sum of the scaled |q - c| to the slack s. A
-# point's place takes the last ten bits of its key K, which is a factor of 1 + 2^-13. So a point as near as that one has
-# F <= (1 + 24u) (F_K + 2 s). For p=2, (a + b)^2 <= (1 + 2^-12) a^2 + (1 + 2^12) b^2 makes that linear in K too.
+# Frames measure points and queries from a centre c, with three roundings each, before they subtract. That adds u to the
+# error, which stays under 8u in three dimensions, and 7u times the sum of the scaled |q - c| to the slack s. Wrapping
+# to the nearest image is done in float64, within two sides; here and in R it adds a few roundings of those.
+#
+# In a packet, a point's place takes the last ten bits of its key K, which is a factor of 1 + 2^-13. So a point as near
+# as that one has F <= (1 + 24u) (F_K + 2 s). For p=2, (a + b)^2 <= (1 + 2^-12) a^2 + (1 + 2^12) b^2 makes that linear
+# in K too.
 #
 # Byte codes. A point is weighted, centred, divided by one step for all axes, clipped to a cube and rounded: x -> c(x).
 # Clipping moves no two points apart, and rounding moves a clipped point by its residual e. So in the codes' norm N,
@@ -64,6 +67,7 @@ cdef double LARGEST_FLOAT32_WEIGHT = 1e30  # or its inverse, so that no scale do
 cdef double SMALLEST_CHORD = 1e-161  # its square is the smallest double
 cdef double FAR_GAPS = 32  # typical ones; from here on, the pad for p=2 would reach to the next point
 cdef double LARGEST_OFFSET = 1e18  # its square is a float32
+cdef double WRAPPED_BOX_ERROR = 4 * ROUNDING  # of its middle and of its width, which can cancel
 cdef double TILE_UNDERFLOW = 1e-20
 cdef double CODE_ROUNDING = 1e-4  # of a coordinate below 256, on its way through float32
 
@@ -186,8 +190,13 @@ cdef inline float key_of_distance(const Bounds* bounds, double distance) noexcep
     return key if key < bounds.ceiling else INFINITY
 
 
+cdef inline double frame_slack(const Bounds* bounds, double spread, double reach, double periods) noexcept nogil:
+    """For R up to about `reach`, which turns the added error into slack. All three are scaled."""
+    return bounds.slack + SECOND_ORDER * (ROUNDING * (7 * spread + reach) + 16 * FLOAT64_ROUNDING * periods)
+
+
 cdef inline float packet_floor(const Bounds* bounds, double spread) noexcept nogil:
-    cdef double slack = 2 * SECOND_ORDER * (bounds.slack + 7 * ROUNDING * spread)
+    cdef double slack = 2 * SECOND_ORDER * frame_slack(bounds, spread, 0, 0)
     return min(slack * slack * (1 + (1 << 12)) if bounds.squares else slack, LARGEST_KEY)
 
 

@@ -14,6 +14,7 @@ cdef struct Query:
     int64_t* coordinates  # scratch for the descent
     intp number  # of its result
     intp own_row  # if it is a stored point, else -1
+    intp first_spot  # earlier ones are not wanted, and may be passed over
     double max_distance
     Buffer memory
 

@@ -77,3 +77,10 @@ cdef inline int32_t slot_of_spot(const Tree* tree, int32_t spot) noexcept nogil:
         if tree.nodes[number].children[lane] < 0:
             return number * LANES + lane
         number = tree.nodes[number].children[lane]
+
+
+cdef inline int32_t home_for(const Index* index, const Query* query) noexcept nogil:
+    """A search that wants only the spots after its own must start at that very leaf, which a tie at a cut can hide."""
+    if query.first_spot and index.tree.nodes != NULL:
+        return slot_of_spot(&index.tree, query.first_spot - 1)
+    return home_of(index, query)

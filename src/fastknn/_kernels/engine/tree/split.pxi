@@ -101,19 +101,22 @@ cdef inline bint mixes_a_run(Builder* builder, coord* points, intp start, intp c
     return alike != whole
 
 
-cdef inline void apply_split(Builder* builder, coord* points, Split split) noexcept nogil:
-    """Record a split and move the marked points in front of the others."""
+cdef inline void move_marked(Builder* builder, coord* points, intp start, intp count) noexcept nogil:
+    """In front of the others."""
     cdef const Space* space = builder.space
-    cdef intp count = split.stop - split.start, j
-    if reserve(&builder.splits, (builder.count + 1) * sizeof(Split), builder.meter) == NULL:
-        return
-    (<Split*>builder.splits.data)[builder.count] = split
-    builder.count += 1
-    partition(space.rows + split.start, count, builder.marks, <int32_t*>builder.scratch)
+    cdef intp j
+    partition(space.rows + start, count, builder.marks, <int32_t*>builder.scratch)
     for j in range(space.points.d if builder.source.data == NULL else 0):
-        partition(points + j * space.points.column_step + split.start, count, builder.marks, <coord*>builder.scratch)
+        partition(points + j * space.points.column_step + start, count, builder.marks, <coord*>builder.scratch)
         if not charge(builder.meter, 2 * count + 64):
             return
+
+
+cdef inline void apply_split(Builder* builder, coord* points, Split split) noexcept nogil:
+    if reserve(&builder.splits, (builder.count + 1) * sizeof(Split), builder.meter) != NULL:
+        (<Split*>builder.splits.data)[builder.count] = split
+        builder.count += 1
+        move_marked(builder, points, split.start, split.stop - split.start)
 
 
 cdef inline coord* choose_axis(Builder* builder, coord* points, Split* split) noexcept nogil:
@@ -187,14 +190,22 @@ cdef inline intp split_scratch_bytes(bint is_double, intp count) noexcept nogil:
     return 3 * column_bytes(is_double, count) + 2 * vectors_for(count + LANES)
 
 
+cdef inline void lay_out_scratch(Builder* builder, intp count) noexcept nogil:
+    cdef intp size = column_bytes(builder.space.points.is_double, count)
+    builder.gathered, builder.marks = <char*>builder.scratch + 2 * size, <uint16_t*>(<char*>builder.scratch + 3 * size)
+
+
+cdef inline intp median_depth_for(intp n) noexcept nogil:
+    cdef int bits
+    frexp(n, &bits)
+    return 2 * bits
+
+
 cdef void split_range(Builder* builder, intp start, intp stop, intp depth) noexcept nogil:
     """The caller sets the space, source, rule, leaf size, last depth, scratch and meter, and frees the splits."""
     cdef const Matrix* points = &builder.space.points
-    cdef int bits
-    frexp(points.n, &bits)
-    builder.median_depth = 2 * bits
-    builder.gathered = <char*>builder.scratch + 2 * column_bytes(points.is_double, stop - start)
-    builder.marks = <uint16_t*>(<char*>builder.gathered + column_bytes(points.is_double, stop - start))
+    builder.median_depth = median_depth_for(points.n)
+    lay_out_scratch(builder, stop - start)
     if points.is_double:
         grow(builder, <double*>points.data, start, stop, depth)
     else:

@@ -85,7 +85,9 @@ cdef inline void* begin_scoring(Poll* poll, intp number, Answer answer) noexcept
         return NULL
     cdef bint has_enough = poll.rows >= poll.rule.ks[poll.rule.k_count - 1]
     note_decided(poll, number, has_enough)
-    return reserve(poll.memory + VOTE_BUFFER, 2 * poll.rule.k_count * sizeof(double), poll.meter) if has_enough else NULL
+    if not has_enough:
+        return NULL
+    return reserve(poll.memory + VOTE_BUFFER, 2 * poll.rule.k_count * sizeof(double), poll.meter)
 
 
 cdef void count_hits(Sink* sink, intp number, Answer answer, Meter* _) noexcept nogil:

@@ -73,7 +73,8 @@ cdef void add_to_tier(Poll* poll, int64_t label, intp rows, intp place, int64_t 
 
 cdef inline void add_row(Poll* poll, intp row, intp column, int sign) noexcept nogil:
     cdef intp place = ROW_COUNT if poll.voters.weights == NULL else WHOLE_WEIGHT
-    add_to_tier(poll, label_of(&poll.voters, row, column), sign, place, double_bits(sign * weight_of(&poll.voters, row)))
+    cdef double weight = sign * weight_of(&poll.voters, row)
+    add_to_tier(poll, label_of(&poll.voters, row, column), sign, place, double_bits(weight))
 
 
 cdef void add_summary(Poll* poll, const Summary* summary, int sign) noexcept nogil:

@@ -5,7 +5,8 @@
 
 cdef intp choose_entries(Poll* poll, Answer answer) noexcept nogil:
     """Copy those that have rows outside the query's fold, and count them. A run's entry now refers to its portion."""
-    cdef Neighbour* entries = <Neighbour*>reserve(poll.memory + ENTRY_BUFFER, answer.count * sizeof(Neighbour), poll.meter)
+    cdef intp size = answer.count * sizeof(Neighbour)
+    cdef Neighbour* entries = <Neighbour*>reserve(poll.memory + ENTRY_BUFFER, size, poll.meter)
     cdef Portion* portions
     cdef intp kept = 0, portion_count = 0, row, i
     for i in range(answer.count if entries != NULL else 0):

@@ -1,6 +1,6 @@
 # Every row within the bound, by (distance, row): the nearest, with no limit on k. One sort needs all the candidates.
 #
-# Uses: search/candidates, search/search, search/collectors/nearest, search/collectors/within
+# Uses: search/candidates, search/search, search/runs, search/collectors/nearest, search/collectors/within
 
 cdef void keep_all(Search* search) noexcept nogil:
     check_keys(search)
@@ -11,6 +11,7 @@ cdef void keep_all(Search* search) noexcept nogil:
 cdef Collector BY_DISTANCE = Collector(
     start=within_start,
     take_whole=NULL,
+    take_copies=take_run,
     make_room=keep_all,
     choose=nearest_choose,
     accept=nearest_accept,

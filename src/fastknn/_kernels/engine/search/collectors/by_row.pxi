@@ -16,6 +16,7 @@ cdef void by_row_choose(Search* search) noexcept nogil:
 cdef Collector BY_ROW = Collector(
     start=within_start,
     take_whole=NULL,
+    take_copies=NULL,
     make_room=keep_all,
     choose=by_row_choose,
     accept=within_accept,

@@ -1,6 +1,6 @@
 # How many rows are within the bound. Only those too close to it for their keys to tell are refined.
 #
-# Uses: space/bounds, tree/nodes, search/candidates, search/search, search/collectors/within
+# Uses: space/bounds, tree/nodes, search/candidates, search/search, search/runs, search/collectors/within
 
 cdef void count_start(Search* search) noexcept nogil:
     within_start(search)
@@ -17,7 +17,9 @@ cdef intp removed_between(const Index* index, intp start, intp stop) noexcept no
     return count
 
 
-cdef unsigned count_take_whole(Search* search, const Node* node, unsigned lanes) noexcept nogil:
+cdef unsigned count_take_whole(
+    Search* search, const Node* node, const int32_t* _near, const int32_t* _far, unsigned lanes
+) noexcept nogil:
     if search.goal.hidden != NULL:
         return 0
     cdef vi sizes = vi_sub(vi_load(node.starts + 1), vi_load(node.starts))
@@ -29,6 +31,13 @@ cdef unsigned count_take_whole(Search* search, const Node* node, unsigned lanes)
         )
         rest &= rest - 1
     return lanes
+
+
+cdef bint count_take_copies(Search* search, intp start, intp stop) noexcept nogil:
+    if search.goal.hidden == NULL and distance_to_spot(search, start) <= search.result.bound:
+        search.result.count += stop - start
+        search.result.count -= 0 if search.index.removed == NULL else removed_between(search.index, start, stop)
+    return search.goal.hidden == NULL
 
 
 cdef void count_choose(Search* search) noexcept nogil:
@@ -50,6 +59,7 @@ cdef Answer count_finish(Search* search) noexcept nogil:
 cdef Collector COUNT = Collector(
     start=count_start,
     take_whole=count_take_whole,
+    take_copies=count_take_copies,
     make_room=within_make_room,
     choose=count_choose,
     accept=count_accept,

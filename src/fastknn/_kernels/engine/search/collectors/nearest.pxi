@@ -1,6 +1,6 @@
 # The k nearest. The threshold falls with the k-th key, so that only about k candidates are ever refined.
 #
-# Uses: space/bounds, search/candidates, search/sort, search/heap, search/search, search/drain
+# Uses: space/bounds, search/candidates, search/sort, search/heap, search/search, search/drain, search/runs
 
 cdef enum:
     SPARE_CANDIDATES = 2 * LANES
@@ -93,6 +93,7 @@ cdef Answer nearest_finish(Search* search) noexcept nogil:
 cdef Collector NEAREST = Collector(
     start=nearest_start,
     take_whole=NULL,
+    take_copies=take_run,
     make_room=nearest_make_room,
     choose=nearest_choose,
     accept=nearest_accept,

@@ -45,6 +45,7 @@ cdef Answer within_finish(Search* search) noexcept nogil:
 cdef Collector WITHIN = Collector(
     start=within_start,
     take_whole=NULL,
+    take_copies=NULL,
     make_room=within_make_room,
     choose=NULL,
     accept=within_accept,

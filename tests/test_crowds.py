@@ -94,6 +94,13 @@ def test_pairs_across_periodic_walls(offset, rng):
     check_pairs(rng, tree, oracle.all_distances(X, X, boxsize=1), 3 / 64)
 
 
+@pytest.mark.parametrize("side", [5e-324, 5e-309, 1e-300, 1e300, 1.7e308])
+def test_periodic_sides_of_any_size(side, rng):
+    X = np.c_[np.arange(100.0), rng.integers(-1, 2, 100) * (side / 2)]
+    for radius in (0, 2):
+        check_pairs(rng, fastknn.build(X, boxsize=[0, side]), oracle.all_distances(X, X, boxsize=[0, side]), radius)
+
+
 def test_count_pairs_takes_its_radii_in_any_form():
     tree = fastknn.build([[0], [0], [1], [4]])
     assert_array_equal(tree.count_pairs([np.inf, 0, 3, 0]), np.array([6, 1, 4, 1]), strict=True)

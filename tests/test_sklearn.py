@@ -235,7 +235,7 @@ def test_imbalanced_learn(data, rng):
 
 
 @pytest.mark.filterwarnings("ignore:One or more samples", "ignore:Outlier label")
-@pytest.mark.parametrize("weights", ["uniform", "distance"])
+@pytest.mark.parametrize("weights", ["uniform", "distance", lambda d: 1 / (1 + d)])
 @pytest.mark.parametrize("outputs", [(), (2,)])
 @pytest.mark.parametrize("outlier_label", ["most_frequent", 9])
 def test_radius_predictions_equal_scikit_learn(weights, outputs, outlier_label, data, rng):
@@ -312,3 +312,27 @@ def test_weights_are_matched_by_name():
 def test_mixed_up_places_are_refused(places):
     with pytest.raises(ValueError, match="longitude"):
         ours.NearestNeighbors(metric="haversine").fit(places)
+
+
+@pytest.mark.parametrize(
+    "y", [pd.DataFrame({"a": [0, 1, 0, 1], "b": [True, False, True, False]}), pd.Series([0, 1, 0, 1], dtype="UInt8")]
+)
+def test_labels_have_scikit_learns_type_where_that_changes_none(y):
+    X = [[0], [1], [2], [3]]
+    assert_array_equal(*(m.KNeighborsClassifier(1).fit(X, y).predict(X) for m in (ours, theirs)), strict=True)
+
+
+@pytest.mark.parametrize("weights", ["uniform", lambda d: None, lambda d: 1 - d])
+@pytest.mark.parametrize("y", [[1, 2, 3, 4], np.array([2, 4, 6, 8], "m8[s]")])
+def test_unusual_targets_and_weights(y, weights):
+    if callable(weights):
+        y = np.asarray(y).astype(float)
+    models = [m.KNeighborsRegressor(3, weights=weights).fit([[0], [1], [2], [3]], y) for m in (ours, theirs)]
+    found, expected = (model.predict([[0.8]]) for model in models)
+    assert (found.dtype, found.astype(float)) == (expected.dtype, pytest.approx(expected.astype(float)))
+
+
+def test_a_fitted_model_keeps_the_class_weights_of_its_fit(data):
+    X, y, Q = data
+    model = ours.KNeighborsClassifierCV([9]).fit(X, y).set_params(class_weight={0: 100})
+    assert_array_equal(pickle.loads(pickle.dumps(model)).predict(Q), model.predict(Q))

@@ -248,3 +248,28 @@ def test_many_targets_are_read_in_place(rng):
     tree, y = fastknn.build(rng.random((2000, 2))), rng.random((2000, 300))
     assert peak_memory(lambda: fastknn.regress(tree, y, tree.data[:200], 50)) < 2 * 200 * 300 * 8
     assert peak_memory(lambda: fastknn.select_k(tree, y, scoring="neg_mean_squared_error")) < 3 * y.nbytes
+
+
+def test_a_tree_without_rows():
+    tree, options = fastknn.build(np.empty((0, 1))), {"k": 1, "max_distance": 1}
+    assert fastknn.classify(tree, [], [[0]], **options, default="new").tolist() == ["new"]
+    assert np.isnan(fastknn.regress(tree, Voters([]), [0], **options))
+    assert fastknn.explain(tree, [], [0], **options)[0].size == 0
+
+
+def test_errors_name_the_row_as_the_caller_numbers_it():
+    tree = fastknn.build(col(0, 1, 2, 3, 4))
+    tree.remove(0)
+    with pytest.raises(ValueError, match="missing label in row 1"):
+        fastknn.explain(tree, Voters([0, None, 1, 1, 1], class_weight={0: 2}), [1], 3)
+    with pytest.raises(ValueError, match="folds has a missing value in row 4"):
+        fastknn.select_k(tree, [0, 1, 1, 0, 0], folds=[0, 0, 1, 1, None])
+
+
+def test_shards_with_missing_rows_behave_as_one_tree():
+    shards, y = fastknn.dask.build(da.from_array(col(0, 1, *[np.nan] * 6), 3), missing="skip"), [0, 1, *"??????"]
+    assert shards.regress(y, [[0]], 2).compute() == shards.regress(Voters(y), [[0]], 2).compute() == 0.5
+    with pytest.raises(ValueError, match="the 2 rows that can vote"):
+        shards.classify(y, [[0]], 5).compute()
+    with pytest.raises(ValueError, match="query 3 is missing"):
+        shards.classify(y, da.from_array(col(0, 0, 0, np.nan), 2), 1).compute()

@@ -22,7 +22,7 @@ from ._inputs.options import as_integer
 from ._inputs.points import as_points, require_table_shape, require_width
 from ._kernels import ragged
 from ._learn.ballots import Ballots, ballots_of
-from ._learn.predict import count_ballots, read_rule, require_voters
+from ._learn.predict import NoVoter, count_ballots, read_rule, require_voters
 from ._learn.voters import Voters, labels_behind, prepare
 from ._results import Array
 from ._storage import Stored
@@ -68,6 +68,7 @@ class _Found(NamedTuple):
 
     ballots: Ballots
     values: Array | None
+    first_query: int
 
 
 def _in_chunk(name: str, first_row: int, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -84,7 +85,7 @@ def _search(
     queries, _ = _in_chunk("Q", first_query, table.read_queries, Q)
     job = table.job(queries, "nearest", min(k, table.n + 1), keeps_ties=keeps_ties)
     ballots = ballots_of(table.collect(job, 1), job)
-    return _Found(ballots._replace(rows=ballots.rows + first_row), None if y is None else y[ballots.rows])
+    return _Found(ballots._replace(rows=ballots.rows + first_row), None if y is None else y[ballots.rows], first_query)
 
 
 def _merge(earlier: _Found, later: _Found, k: int, keeps_ties: bool) -> _Found:
@@ -92,9 +93,10 @@ def _merge(earlier: _Found, later: _Found, k: int, keeps_ties: bool) -> _Found:
     offsets, entries = ragged.merge(a.offsets, a.distances, b.offsets, b.distances, k, keeps_ties)
     ballots, places = a.followed_by(b).keep(offsets, entries)
     if earlier.values is None or later.values is None:
-        return _Found(ballots, None)
+        return earlier._replace(ballots=ballots)
     is_masked = np.ma.isMaskedArray(earlier.values) or np.ma.isMaskedArray(later.values)
-    return _Found(ballots, (np.ma if is_masked else np).concatenate([earlier.values, later.values])[places])
+    values = (np.ma if is_masked else np).concatenate([earlier.values, later.values])[places]
+    return earlier._replace(ballots=ballots, values=values)
 
 
 def _dense(field: str, k: int, filler: float, found: _Found) -> Array:
@@ -106,15 +108,18 @@ def _dense(field: str, k: int, filler: float, found: _Found) -> Array:
 
 def _vote(question: str, rule: tuple[int, str, str], found: _Found, voters: Voters | None, *present: Array) -> Array:
     """`present` has a mask for each shard, if the voters need them."""
+    ballots = found.ballots
+    sizes = np.diff(np.append(0, np.cumsum(ballots.stops - ballots.starts))[ballots.offsets])
+    require_voters(rule[0], int(sizes[sizes > 0].min(initial=rule[0])))  # missing rows may leave fewer than n
     if voters is None:
         assert found.values is not None
-        return count_ballots(question, rule, found.ballots, prepare(found.values, question), by_place=True)
-    ready = (
-        voters.for_rows(question, np.concatenate(present), object())
-        if present
-        else voters.for_rows(question, None, True)
-    )
-    return count_ballots(question, rule, found.ballots, ready, by_place=False)
+        ready = prepare(found.values, question)
+    else:
+        ready = voters.for_rows(question, np.concatenate(present) if present else None, object() if present else True)
+    try:
+        return count_ballots(question, rule, ballots, ready, by_place=voters is None)
+    except NoVoter as error:
+        raise NoVoter(found.first_query + error.args[0]) from None
 
 
 def _present_rows(shard: _Shard) -> Array:
@@ -243,7 +248,8 @@ class DaskTree:
 
     def regress(self, y: Any, Q: Any, k: int = 5, *, weights: str = "uniform", ties: str = "share") -> da.Array:
         """`fastknn.regress`, lazily."""
-        targets = _one_per_row(labels_behind(y), self.n, partial(as_reals, name="y", rounds=True), as_targets)
+        read = as_label_columns if self._forest.sample.table().metric.skips_missing else as_targets  # converts none yet
+        targets = _one_per_row(labels_behind(y), self.n, partial(as_reals, name="y", rounds=True), read)
         return self._predict("means", y, targets, np.float64, Q, (as_integer(k, "k"), weights, ties))
 
     def _predict(self, question: str, y: Any, values: Any, dtype: Any, Q: Any, rule: tuple[int, str, str]) -> da.Array:

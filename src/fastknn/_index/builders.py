@@ -21,7 +21,8 @@ class Builders(Team):
         largest = max(len(built) // (costs.PIECES_PER_THREAD * self.size), recipe.leaf_size)
         grown: Grown = {(0, 0): np.empty(0, engine.SPLIT)}
         halves: list[Piece] = [(0, len(built), 0)]
-        if self.size >= costs.FEWEST_CUTTING_TOGETHER and recipe.rule in ("auto", "midpoint") and not recipe.gathers:
+        is_large = (self.size - 1) * len(built) >= costs.HELPED_ROWS
+        if is_large and recipe.rule in ("auto", "midpoint") and not recipe.gathers:
             halves = self._cut_together(built, largest, grown)
         whole: list[Piece] = []
 

@@ -16,7 +16,7 @@ NARROWEST_BY_ROW = 8  # WideShapes: a scan reads single survivors, which fill ha
 NARROWEST_GATHERED = 13  # Libraries.time_build: from here on, moving every column costs more than gathering one
 WIDE_LEAF_FACTOR = 2  # Flaws: for those, a box costs as much as 32 points
 PIECES_PER_THREAD = 3  # Threads: evens out a build
-FEWEST_CUTTING_TOGETHER = 4  # threads; for fewer, moving their fragments together costs what it saves
+HELPED_ROWS = 2_000_000  # Threads: rows times helpers from which cutting together repays moving the fragments
 
 # Trying a tree on a sample.
 TRIAL_SHARE = 0.5  # Flaws: scans must cost this share of a tree; on flawed data they cost more than is estimated

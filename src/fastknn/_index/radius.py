@@ -11,7 +11,6 @@ import numpy as np
 from .._kernels import engine, ragged
 from .._results import Array, Block, Floats, Indices, Neighborhoods
 from .._runtime.limits import require_memory
-from .._runtime.progress import progress_bar
 from .._runtime.threads import Team
 from . import costs
 
@@ -81,8 +80,7 @@ def _gather(table: Table, job: engine.Job, r: Any, hit_bytes: int, workers: int 
 
     queries, hidden, snapshot = engine.OWN_ROWS if job.queries is None else job.queries, job.hidden, job.snapshot
     blocks = _Blocks(len(job), hit_bytes, count_all)
-    with progress_bar(progress, len(job)) as advance:
-        table.stream(job, blocks.add, workers, advance)
+    table.stream(job, blocks.add, workers, progress)
     return blocks
 
 

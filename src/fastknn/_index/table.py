@@ -171,20 +171,18 @@ class Table(Changeable):
                     require_finite(queries, "Q")
             run_job(job, scans, team, advance, longest or costs.LONGEST_RANGE, None if longest else self.metric)
 
-    def stream(self, job: engine.Job, sink: Sink, workers: int | None, advance: Progress = None) -> None:
-        """Hand the answers to `sink` in small blocks, on any thread. The job's queries are from `read_queries`."""
-        job.on_block = lambda *arrays: sink(Block(*arrays))
+    def stream(self, job: engine.Job, sink: Sink, workers: int | None, progress: bool = False) -> None:
+        """Hand the answers to `sink` in blocks, on any thread."""
+        job.open_blocks(lambda *arrays: sink(Block(*arrays)))
+        has_finished = False
         try:
-            if advance:
-                self.run_reporting(job, workers, advance)
-            else:
-                self.run(job, workers, False)
+            self.run(job, workers, progress)
+            has_finished = True
         finally:
-            job.on_block = None  # a sink may refer to its job
+            job.close_blocks(has_finished)
 
     def collect(self, job: engine.Job, workers: int | None, progress: bool = False) -> Neighborhoods:
         """A job's answers, as lists."""
         blocks: list[Block] = []
-        job.on_block = lambda *arrays: blocks.append(Block(*arrays))
-        self.run(job, workers, progress)
+        self.stream(job, blocks.append, workers, progress)
         return in_query_order(blocks, math.prod(job.shape), workers)

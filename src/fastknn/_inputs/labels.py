@@ -139,7 +139,7 @@ def as_targets(y: Any, n: int) -> Array:
 
 
 def _require_rows(values: Array, n: int) -> None:
-    if not 1 <= values.ndim <= 2 or len(values) != n or not values.size:
+    if not 1 <= values.ndim <= 2 or len(values) != n or 0 in values.shape[1:]:
         raise ValueError(f"y must have shape ({n},) or ({n}, t), like the tree's rows, not {values.shape}")
 
 

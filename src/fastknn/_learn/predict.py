@@ -41,6 +41,13 @@ def read_rule(k: Any, weights: Any, ties: Any, max_distance: Any = INF) -> int:
     return 0 if k is None else min(as_integer(k, "k"), engine.MAX_ROWS - 1)
 
 
+class NoVoter(ValueError):
+    """Its argument is the query."""
+
+    def __str__(self) -> str:
+        return f"query {self.args[0]} is missing, or has no voter with any weight; see `default` in fastknn.classify"
+
+
 def _finish(poll: engine.OwnedPoll, question: str, default: Any, rows: Indices | None = None) -> Any:
     """Raise for a bad voter, and settle the queries that have none. `rows` gives the row of each place in y."""
     if poll.first_bad_row is not None:
@@ -48,9 +55,7 @@ def _finish(poll: engine.OwnedPoll, question: str, default: Any, rows: Indices |
     if default is NO_DEFAULT:
         first = poll.first_undecided if poll.undecided is None else next(iter(np.flatnonzero(poll.undecided)), None)
         if first is not None:
-            raise ValueError(
-                f"query {first} is missing, or has no voter with any weight; pass default= to give it a label"
-            )
+            raise NoVoter(first)
         return engine.answer_of(poll)
     assert poll.undecided is not None
     classes, decided = poll.voters.classes, ~poll.undecided
@@ -255,6 +260,8 @@ def explain(
     ballots, votes = ballots_of(found), np.full(len(found.indices), -1.0)
     job.poll.ask("votes", voters, votes)
     job.poll.count_lists(*ballots[:4], ballots.rows.astype(np.int32))
+    if job.poll.first_bad_row is not None:
+        refuse_row(job.poll.first_bad_row, False)
     return _in_order(found, votes)
 
 

@@ -93,11 +93,14 @@ def _make_scorer(y: Any, snapshot: engine.Snapshot, rows: Indices | None, scorin
     return _SquaredError(engine.OwnedVoters(np.ldexp(targets, -exponent), weights=voters.weights), 2 * exponent)
 
 
-def _fold_of_each_row(folds: Any, n: int, strata: Array | None) -> Array:
+def _fold_of_each_row(folds: Any, n: int, strata: Array | None, rows: Indices | None) -> Array:
+    """Of the n present rows, which `rows` lists unless they are all."""
     if np.ndim(folds):
         numbers = encode(as_labels(folds, n, "folds"))[1]
         if numbers.min() == MISSING:
-            raise ValueError(f"folds has a missing value in row {numbers.argmin()}")
+            raise ValueError(
+                f"folds has a missing value in row {numbers.argmin() if rows is None else rows[numbers.argmin()]}"
+            )
         return numbers
     count = as_integer(folds, "folds", 2)
     if count > n:
@@ -208,7 +211,7 @@ def select_k(
         folds = as_labels(folds, snapshot.n, "folds")[present] if np.ndim(folds) else folds  # type: ignore[arg-type]
         points = points[present]
     strata = scorer.voters.values if isinstance(scorer, _Accuracy) else None
-    fold_numbers = None if folds is None else _fold_of_each_row(folds, n, strata)
+    fold_numbers = None if folds is None else _fold_of_each_row(folds, n, strata, present)
     voters = n - (1 if fold_numbers is None else int(np.bincount(fold_numbers).max()))
     if ks is None:
         ks = range(1, max(1, min(DEFAULT_LARGEST_K, voters)) + 1)

@@ -17,6 +17,19 @@ Result = TypeVar("Result")
 SECONDS_PER_THREAD = 2.5e-4  # the least work that repays starting a thread
 
 
+class _Helper(threading.Thread):
+    """Each has its own queue, since a shared one would wake them one after another."""
+
+    def __init__(self) -> None:
+        super().__init__(name="fastknn")
+        self.errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+
+    def run(self) -> None:
+        while errand := self.errands.get():
+            errand()
+            del errand  # it holds the tasks and their results
+
+
 class Team:
     """The threads of one call. Kernels take its `cancel` flag, which the first failure on any thread sets.
 
@@ -28,8 +41,7 @@ class Team:
         useful = int(seconds / SECONDS_PER_THREAD)
         self.size = min(useful, thread_count(workers)) if useful > 1 else 1
         self.cancel = engine.CancelFlag()
-        self._helpers: list[threading.Thread] | None = None
-        self._errands: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
+        self._helpers: list[_Helper] | None = None
 
     def __enter__(self) -> Self:
         self._helpers = []
@@ -37,16 +49,11 @@ class Team:
 
     def __exit__(self, *_: object) -> None:
         helpers, self._helpers = self._helpers or [], None
-        for _helper in helpers:
-            self._errands.put(None)
+        for helper in helpers:
+            helper.errands.put(None)
         for helper in helpers:
             if helper.is_alive():
                 helper.join()
-
-    def _assist(self) -> None:
-        while errand := self._errands.get():
-            errand()
-            del errand  # it holds the tasks and their results
 
     def map(self, function: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         """Map over the tasks on this thread and the helpers. The first failure stops them all, and is raised here."""
@@ -79,10 +86,10 @@ class Team:
         events = [threading.Event() for _ in range(min(self.size, len(tasks)) - 1)]
         try:
             while len(self._helpers) < len(events):
-                self._helpers.append(threading.Thread(target=self._assist, name="fastknn"))
+                self._helpers.append(_Helper())
                 self._helpers[-1].start()
-            for event in events:
-                self._errands.put(partial(assist, event))
+            for helper, event in zip(self._helpers, events, strict=False):
+                helper.errands.put(partial(assist, event))
             work()
             for event in events:
                 while not event.wait(0.05):  # Windows delivers Ctrl-C only between waits

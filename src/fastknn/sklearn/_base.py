@@ -2,7 +2,7 @@
 
 import inspect
 from contextlib import suppress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -77,9 +77,13 @@ class OnFastknn(BaseEstimator):
             return False
         if self.__sklearn_tags__().target_tags.required:
             checked, checked_y = validate_data(self, X, y, accept_sparse="csr", multi_output=True)
+            if checked_y.dtype.kind == "m":
+                return False
             self._fit_y(y, checked_y)
         else:
             checked = validate_data(self, X, accept_sparse="csr")
+        if checked.dtype.kind in "mM":
+            return False
         points = as_dense_points(checked)
         if self.metric == "cosine" and not points.any(axis=1).all():
             return False
@@ -145,7 +149,7 @@ class NearestOnFastknn(OnFastknn):
 class WithinOnFastknn(OnFastknn):
     def _within(self, X: Any, radius: Any, sort: bool) -> Neighborhoods | None:
         radius = self.radius if radius is None else radius
-        if (Q := self._queries(X)) is NOT_FOR_FASTKNN or np.less(radius, 0).any():
+        if (Q := self._queries(X)) is NOT_FOR_FASTKNN or (isinstance(radius, Real) and radius < 0):
             return None
         points = table_of(self._tree).points() if Q is None else Q
         found = self._tree.query_radius(points, radius, sort=sort, workers=self._workers)

@@ -56,6 +56,8 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         "learn_weights": ["boolean"],
     }
 
+    _class_weight: Any = None  # as it was at `fit`
+
     def __init__(
         self,
         ks: Iterable[int] | None = None,
@@ -88,11 +90,15 @@ class KNeighborsClassifierCV(KNeighborsClassifier):
         return self.ties
 
     def _weighted_codes(self) -> Voters:
-        class_weight = self.class_weight
+        class_weight = self._class_weight
         if isinstance(class_weight, dict):
             Voters(self.classes_, class_weight=class_weight)  # refuses a misspelt class
             class_weight = {code: class_weight.get(label, 1) for code, label in enumerate(self.classes_)}
         return Voters(self._y, class_weight=class_weight)
+
+    def _fit_y(self, y: Any, checked: Array) -> None:
+        self._class_weight = self.class_weight
+        super()._fit_y(y, checked)
 
     def _make_voters(self) -> engine.OwnedVoters:
         return self._weighted_codes().for_rows("shares", None, True)

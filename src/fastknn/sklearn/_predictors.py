@@ -16,20 +16,20 @@ from .._learn.predict import MEANS, NO_DEFAULT, SHARES, WINNERS, count_ballots
 from .._learn.voters import prepare
 from .._results import Array, Neighborhoods
 from ._base import NOT_FOR_FASTKNN, NearestOnFastknn, OnFastknn, WithinOnFastknn
+from ._convert import pieces
 
 BAD_WEIGHTS = (
-    "weights must give finite values >= 0, and not only zero weights to some sample's neighbors; "
+    "weights must give finite values, and not only zero weights to some sample's neighbors; "
     "for 1 / distance, use weights='distance', which allows for exact matches"
 )
 
 
-def _usable(weights: Array) -> Array:
-    """Each query's weights, scaled by a power of two so that their sum cannot overflow."""
-    weights = np.array(weights, np.float64, order="C")
-    largest = weights.max(axis=1, keepdims=True)
-    if not ((weights >= 0).all() and (largest > 0).all() and (largest < np.inf).all()):
+def _usable(weights: Any, shape: tuple[int, ...]) -> Array | None:
+    """Each query's weights, scaled by a power of two so that their sum cannot overflow. None if some are negative."""
+    weights = np.array(np.broadcast_to(1 if weights is None else weights, shape), np.float64, order="C")
+    if not (np.isfinite(weights).all() and weights.any(axis=1).all()):
         raise ValueError(BAD_WEIGHTS)
-    return np.ldexp(weights, -np.frexp(largest)[1])
+    return np.ldexp(weights, -np.frexp(weights.max(axis=1, keepdims=True))[1]) if (weights >= 0).all() else None
 
 
 def _settle_infinite_weights(shares: Array) -> None:
@@ -68,7 +68,9 @@ class _Classifier(OnFastknn):
     def _fit_y(self, y: Any, checked: Array) -> None:
         self.outputs_2d_ = checked.ndim == 2 and checked.shape[1] > 1
         check_classification_targets(checked if self.outputs_2d_ else column_or_1d(checked, warn=True))
-        labels = label_array(y)  # scikit-learn's conversion can merge two labels
+        labels = label_array(y).reshape(checked.shape)
+        if labels.dtype != checked.dtype and (labels.astype(object) == checked.astype(object)).all():
+            labels = checked  # scikit-learn's metrics need its type, unless that changes a label
         classes, codes = zip(*map(encode, labels.reshape(len(labels), -1).T), strict=True)
         self._y = np.column_stack(codes).astype(np.intp) if self.outputs_2d_ else codes[0].astype(np.intp)
         require_known(self._y != MISSING, False)
@@ -85,13 +87,17 @@ class _Classifier(OnFastknn):
 class _ByNearest(NearestOnFastknn):
     _ties = "first"
 
-    def _ask(self, predictor: engine.Predictor, Q: Array | None) -> Any:
+    def _ask(self, predictor: engine.Predictor, X: Any) -> Any:
+        """None if scikit-learn must do it."""
+        if (Q := self._queries(X)) is NOT_FOR_FASTKNN:
+            return None
         k = self._checked_k(None, Q)
         if not callable(self.weights):
             rule = k, self.weights or "uniform", self._ties, math.inf, None, NO_DEFAULT
             return predictor.predict(self._tree, self._voters, Q, *rule, self._workers, False)
         distances, indices = self._nearest(Q, k)
-        weights = _usable(np.broadcast_to(self.weights(distances), indices.shape))
+        if (weights := _usable(self.weights(distances), indices.shape)) is None:
+            return None
         ballots = ballots_of(Neighborhoods(np.arange(len(indices) + 1) * k, indices.ravel(), weights.ravel()))
         return count_ballots(predictor.name, (k, "given", "first"), ballots, self._voters, by_place=False)
 
@@ -99,10 +105,22 @@ class _ByNearest(NearestOnFastknn):
 class _ByRadius(WithinOnFastknn):
     def _ask(self, predictor: engine.Predictor, X: Any) -> Any:
         """None if scikit-learn must do it."""
-        if callable(self.weights) or (Q := self._queries(X)) is NOT_FOR_FASTKNN:
+        if callable(self.weights):
+            return self._ask_with_given_weights(predictor.name, X)
+        if (Q := self._queries(X)) is NOT_FOR_FASTKNN:
             return None
         rule = None, self.weights or "uniform", "share", np.float64(self.radius), None, NO_DEFAULT
         return predictor.predict(self._tree, self._voters, Q, *rule, self._workers, False)
+
+    def _ask_with_given_weights(self, question: str, X: Any) -> Any:
+        found = self._within(X, None, False)
+        if found is None or (by_query := self.weights(pieces(found.distances, found.offsets))) is None:
+            return None
+        weights = np.concatenate(list(by_query), dtype=np.float64)
+        if weights.shape != found.indices.shape or not ((weights > 0).all() and weights.sum() < np.inf):
+            return None
+        ballots = ballots_of(Neighborhoods(found.offsets, found.indices, weights))
+        return count_ballots(question, (0, "given", "first"), ballots, self._voters, by_place=False)
 
 
 class KNeighborsRegressor(_Regressor, _ByNearest, neighbors.KNeighborsRegressor):
@@ -110,7 +128,7 @@ class KNeighborsRegressor(_Regressor, _ByNearest, neighbors.KNeighborsRegressor)
 
     def predict(self, X: Any) -> Array:
         """The mean of the neighbours' targets. X=None predicts each training row from the others."""
-        return super().predict(X) if (Q := self._queries(X)) is NOT_FOR_FASTKNN else self._ask(MEANS, Q)
+        return super().predict(X) if (means := self._ask(MEANS, X)) is None else means
 
 
 class KNeighborsClassifier(_Classifier, _ByNearest, neighbors.KNeighborsClassifier):
@@ -122,18 +140,15 @@ class KNeighborsClassifier(_Classifier, _ByNearest, neighbors.KNeighborsClassifi
 
     def predict(self, X: Any) -> Array:
         """The majority label. X=None predicts each training row from the others."""
-        if (Q := self._queries(X)) is NOT_FOR_FASTKNN:
+        if (codes := self._ask(WINNERS, X)) is None:
             return super().predict(X)
-        codes = self._ask(WINNERS, Q)
         if self.outputs_2d_:
             return np.column_stack([classes[column] for classes, column in zip(self.classes_, codes.T, strict=True)])
         return self.classes_[codes]
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the votes; a list of such arrays for several outputs."""
-        if (Q := self._queries(X)) is NOT_FOR_FASTKNN:
-            return super().predict_proba(X)
-        return self._by_output(self._ask(SHARES, Q)[1])
+        return super().predict_proba(X) if (found := self._ask(SHARES, X)) is None else self._by_output(found[1])
 
 
 class RadiusNeighborsRegressor(_Regressor, _ByRadius, neighbors.RadiusNeighborsRegressor):

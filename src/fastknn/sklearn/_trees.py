@@ -33,15 +33,15 @@ class _SearchesOnFastknn:
     _build_nodes: Callable[[], None] | None = None
 
     def __init__(
-        self, X: Any, leaf_size: int = 40, metric: Any = "minkowski", sample_weight: Any = None, **parameters: Any
+        self, data: Any, leaf_size: int = 40, metric: Any = "minkowski", sample_weight: Any = None, **parameters: Any
     ) -> None:
-        require_unmasked(X, "X")
-        options = tree_options(metric, parameters, checked_schema(X, metric).columns)
+        require_unmasked(data, "X")
+        options = tree_options(metric, parameters, checked_schema(data, metric).columns)
         build: Any = super().__init__
         if options is None or not isinstance(leaf_size, Integral) or leaf_size < 1:
-            build(X, leaf_size, metric, sample_weight, **parameters)
+            build(data, leaf_size, metric, sample_weight, **parameters)
             return
-        points = check_array(X, dtype=np.float64, order="C")
+        points = check_array(data, dtype=np.float64, order="C")
         build(points, len(points), metric, sample_weight, **parameters)
         self._tree = FastTree(points, **options)
         self._build_nodes = lambda: build(points, leaf_size, metric, sample_weight, **parameters)

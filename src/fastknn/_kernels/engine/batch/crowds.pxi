@@ -8,6 +8,7 @@ cdef enum:
     BOX_QUERIES = 64  # at most
     SMALLEST_CROWD = 8
     DENSITY_SAMPLE = 256
+    QUERIES_PER_SAMPLED = 10
     LEAST_QUERIES_PER_LEAF = 4  # Crowds in benchmarks/suite.py: where sharing breaks even
 
 
@@ -37,7 +38,7 @@ cdef inline bint crowd_the_leaves(const Batch* batch, intp count) noexcept nogil
 cdef bint are_dense(const Batch* batch, const int32_t* listed, intp count) noexcept nogil:
     """Whether a query shares its home with several others. If they may be few, the pairs in a sample tell."""
     cdef const Index* index = &batch.segments.index
-    cdef intp size = min(<intp>DENSITY_SAMPLE, count // (8 * LANES) * LANES), pairs = 0, i, j
+    cdef intp size = min(<intp>DENSITY_SAMPLE, padded(count // QUERIES_PER_SAMPLED)), pairs = 0, i, j
     cdef int32_t sample[DENSITY_SAMPLE]
     cdef int32_t homes[DENSITY_SAMPLE]
     cdef int64_t coordinates[FRAME_AXES * LANES]
@@ -51,7 +52,8 @@ cdef bint are_dense(const Batch* batch, const int32_t* listed, intp count) noexc
     for i in range(size):
         for j in range(i):
             pairs += (homes[i] == homes[j]) & (sample[i] != sample[j])
-    return pairs > 2 and 2 * pairs * count > 2 * LEAST_QUERIES_PER_LEAF * size * size
+    # Twice the density is asked of a sample, whose pairs are few.
+    return pairs > 2 and pairs * count > LEAST_QUERIES_PER_LEAF * size * size
 
 
 cdef bint search_box(Crowd* crowd, intp start, intp count) noexcept nogil:

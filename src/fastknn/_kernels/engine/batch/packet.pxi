@@ -40,46 +40,62 @@ cdef inline void set_passing(Packet* packet, vi passing) noexcept nogil:
     packet.passing, packet.reach = passing, float_bits(vf_most(vi_as_float(passing)))
 
 
-cdef inline void rank_waiting(vi* ranks, vi* waiting, intp count) noexcept nogil:
+cdef inline vi pass_through(vi* ranks, vi keys) noexcept nogil:
     """Each of a few ranks keeps the lesser keys, and hands the others on."""
-    cdef vi kept[RANKS_AT_ONCE]
-    cdef vi keys, greater
-    cdef intp i
+    cdef vi greater
     cdef int rank
     for rank in range(RANKS_AT_ONCE):
-        kept[rank] = ranks[rank]
-    for i in range(count):
-        keys = waiting[i]
-        for rank in range(RANKS_AT_ONCE):
-            greater = vi_max(kept[rank], keys)
-            kept[rank], keys = vi_min(kept[rank], keys), greater
-        waiting[i] = keys
+        greater = vi_max(ranks[rank], keys)
+        ranks[rank], keys = vi_min(ranks[rank], keys), greater
+    return keys
+
+
+cdef inline void copy_ranks(const vi* source, vi* target) noexcept nogil:
+    cdef int rank
     for rank in range(RANKS_AT_ONCE):
-        ranks[rank] = kept[rank]
+        target[rank] = source[rank]
 
 
-cdef inline intp pass_nearby(Packet* packet, Norm norm) noexcept nogil:
-    """Keep the keys of the points that pass in any lane, unless ranking them costs less than that test."""
+cdef inline void rank_waiting(vi* ranks, vi* waiting, intp count) noexcept nogil:
+    cdef vi kept[RANKS_AT_ONCE]
+    cdef intp i
+    copy_ranks(ranks, kept)
+    for i in range(count):
+        waiting[i] = pass_through(kept, waiting[i])
+    copy_ranks(kept, ranks)
+
+
+cdef inline intp pass_nearby(Packet* packet, Norm norm, bint is_shallow) noexcept nogil:
+    """Let the keys wait that pass in any lane. If the ranks all fit in registers, ranking costs less than that test."""
     cdef vf x = packet.queries[0], y = packet.queries[1], z = packet.queries[2], total
-    cdef vi above = vi_add(packet.passing, vi_splat(1)), place = vi_splat(packet.ranked_count)
+    cdef vi above = vi_add(packet.passing, vi_splat(1)), place = vi_splat(packet.ranked_count), keys
+    cdef vi ranks[RANKS_AT_ONCE]
     cdef intp count = packet.nearby_count, kept = 0, i
+    copy_ranks(packet.ranks, ranks)
     for i in range(count):
         total = add_gap(norm, vf_splat(0), vf_sub(x, vf_splat(packet.nearby[0][i])))
         total = add_gap(norm, total, vf_sub(y, vf_splat(packet.nearby[1][i])))
         total = add_gap(norm, total, vf_sub(z, vf_splat(packet.nearby[2][i])))
-        packet.waiting[kept] = vi_or(vi_and(vf_bits(total), vi_splat(-PACKET_PLACES)), place)
-        place = vi_add(place, vi_splat(1))
-        kept += packet.depth == RANKS_AT_ONCE or vi_less(vf_bits(total), above) != 0
+        keys, place = vi_or(vi_and(vf_bits(total), vi_splat(-PACKET_PLACES)), place), vi_add(place, vi_splat(1))
+        if is_shallow:
+            pass_through(ranks, keys)
+        else:
+            packet.waiting[kept] = keys
+            kept += vi_less(vf_bits(total), above) != 0
+    copy_ranks(ranks, packet.ranks)
     return kept
 
 
 cdef void rank_nearby(Packet* packet) noexcept nogil:
     cdef intp count, group
-    if packet.frame.norm == EUCLIDEAN:
-        count = pass_nearby(packet, EUCLIDEAN)
+    cdef Norm norm = packet.frame.norm
+    if norm != EUCLIDEAN:
+        count = pass_nearby(packet, MANHATTAN if norm == MANHATTAN else CHEBYSHEV, False)
+    elif packet.depth > RANKS_AT_ONCE:
+        count = pass_nearby(packet, EUCLIDEAN, False)
     else:
-        count = pass_nearby(packet, MANHATTAN if packet.frame.norm == MANHATTAN else CHEBYSHEV)
-    for group in range(packet.depth // RANKS_AT_ONCE):
+        count = pass_nearby(packet, EUCLIDEAN, True)
+    for group in range(packet.depth // RANKS_AT_ONCE if count else 0):
         rank_waiting(packet.ranks + group * RANKS_AT_ONCE, packet.waiting, count)
     set_passing(packet, vi_min(packet.limits, packet_threshold(packet.ranks[packet.goal.k - 1], packet.floor)))
     packet.effort -= packet.nearby_count * POINT_EFFORT + count * packet.depth // 2

@@ -120,13 +120,15 @@ cdef bint vicinity_gather(Vicinity* vicinity, const Goal* goal, double bound, in
     """Its frame has been aimed. False if the queries must walk alone."""
     cdef const Frame* frame = &vicinity.frame
     cdef const Space* space = &vicinity.index.space
-    cdef double reach = norm_of_distance(space.metric, bound) * space.bounds.unit, widest = 0, periods = 0
+    cdef double reach = norm_of_distance(space.metric, bound) * space.bounds.unit, widest = 0, periods = 0, side
     cdef intp j
     for j in range(frame.d):
         widest = max(widest, -frame.lows[j], frame.highs[j])
-        if space.metric.periods != NULL and space.metric.periods[j] < INFINITY:
-            periods += space.metric.periods[j] * frame.scales[j]
-            if not (reach + max(-frame.lows[j], frame.highs[j])) * 4 < space.metric.periods[j] * frame.scales[j]:
+        side = INFINITY if space.metric.periods == NULL else space.metric.periods[j]
+        if side < INFINITY:
+            periods += side * frame.scales[j]
+            # Wanted points must be nearest to the centre in the same image, and the side must have an inverse.
+            if not (4 * (reach + max(-frame.lows[j], frame.highs[j])) < side * frame.scales[j] and side > DBL_MIN):
                 return False
     vicinity.margin = Margin(frame_slack(&space.bounds, frame.spread, reach, periods), 0)
     vicinity.passing = threshold_for_distance(&space.bounds, &vicinity.margin, bound)

@@ -1,7 +1,7 @@
 # One batch, as Python holds it.
 #
-# Uses: search/search, search/collectors/count, search/collectors/histogram, batch/sinks, batch/tiles, batch/batch,
-#       batch/run, python/arrays, python/calling, python/index, python/snapshot, python/blocks, python/poll, python/bins
+# Uses: search/search, search/collectors/count, batch/sinks, batch/tiles, batch/batch, batch/run, python/arrays,
+#       python/calling, python/index, python/snapshot, python/blocks, python/poll, python/bins
 
 cdef enum:
     LARGEST_SPARE_WORKSPACE = 1 << 22  # bytes
@@ -39,7 +39,7 @@ cdef SpareWorkspace SPARE = SpareWorkspace()
 @cython.no_gc
 @cython.freelist(4)
 cdef class Job:
-    """`Searchable.job` makes one. Its answers go, in any order, to `on_block` if that is set, or to its poll, its
+    """`Searchable.job` makes one. Its answers go, in any order, to its blocks if those are open, or to its poll, its
     bins or its arrays.
 
     Any number of threads may run disjoint ranges of it.
@@ -53,7 +53,8 @@ cdef class Job:
     cdef object leading_shape  # of the queries as given, unless they still have it
     cdef readonly object outputs
     cdef Job original  # of a copy, which may point into it
-    cdef public object on_block
+    cdef object on_block
+    cdef list idle_writers
     cdef public OwnedPoll poll
     cdef public OwnedBins bins
     cdef OwnedIndex order
@@ -138,9 +139,7 @@ cdef class Job:
         cdef bint votes = self.poll is not None and self.on_block is None
         batch.scans = scans
         if self.on_block is not None:
-            writer, budget = BlockWriter.__new__(BlockWriter), INT64_MAX
-            writer.on_block, writer.queries_left = self.on_block, stop - start
-            writer.has_distances = not batch.goal.wants_rows_only
+            writer, budget = self.take_writer(), INT64_MAX
             sink = Sink(write_block, <void*>writer, NULL, NULL, 0, 0)
         cdef Workspace* workspace = SPARE.take(&own)
         try:
@@ -162,8 +161,28 @@ cdef class Job:
         elif self.bins is not None:
             self.bins.end_range(&bins)
         if writer is not None:
-            writer.flush()
+            self.idle_writers.append(writer)
         return True
+
+    cdef BlockWriter take_writer(self):
+        """A block that one range has begun is filled by the next, so that short ranges still make large blocks."""
+        cdef BlockWriter writer
+        with cython.critical_section(self):
+            if self.idle_writers:
+                return self.idle_writers.pop()
+        writer = BlockWriter.__new__(BlockWriter)
+        writer.on_block, writer.queries_left = self.on_block, self.batch.queries.n
+        writer.has_distances = not self.batch.goal.wants_rows_only
+        return writer
+
+    def open_blocks(self, on_block):
+        """See BlockWriter. `close_blocks` hands over the last ones, if the job has finished."""
+        self.on_block, self.idle_writers = on_block, []
+
+    def close_blocks(self, bint has_finished):
+        writers, self.on_block, self.idle_writers = self.idle_writers, None, None  # a sink may refer to its job
+        for writer in writers if has_finished else ():
+            (<BlockWriter>writer).flush()
 
     def run(self, bint scans, CancelFlag cancel, intp start, intp stop):
         self.run_within(INT64_MAX, scans, cancel, start, stop)
@@ -192,7 +211,7 @@ cdef class Job:
         cdef Job job = Job.__new__(Job)
         job.batch, job.snapshot, job.original = self.batch, self.snapshot, self
         job.queries, job.leading_shape = self.queries, self.leading_shape
-        job.bounds, job.hidden = self.bounds, self.hidden
+        job.bounds, job.hidden, job.bins = self.bounds, self.hidden, self.bins
         return job
 
     def scan_share(self, intp share, intp shares, CancelFlag cancel):
@@ -234,7 +253,7 @@ cdef class Job:
         cdef Workspace own
         cdef Workspace* workspace = SPARE.take(&own)
         cdef Meter* meter = &workspace.meter
-        if batch.goal.collector == &HISTOGRAM:  # it would add to totals
+        if self.bins is not None:  # a probe must add to no totals
             batch.goal.collector = &COUNT
         meter[0] = begin_call(None)
         try:

@@ -73,6 +73,8 @@ cdef void write_votes(Sink* sink, intp number, Answer answer, Meter* _) noexcept
             votes[i] = weight_of(&poll.voters, row) * weight_of_class(&poll.voters, label_of(&poll.voters, row, 0))
             votes[i] *= tier.weight * min(1, <double>(k_at(poll, 0) - tier.before) / tier.rows)
             add_term(poll.total, votes[i])
+            if poll.voters.class_weights != NULL and is_bad(poll, row, 0, False):
+                poll.first_bad_row = min(poll.first_bad_row, row)
         count = tier.stop
     cdef double total = take_sum(poll.total, 0)
     for i in range(count):

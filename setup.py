@@ -122,7 +122,7 @@ def short_name(module: Extension) -> str:
 
 
 def translate_to_c(module: Extension) -> None:
-    build_dir = "build/checked" if CHECKED else "build/cython"
+    build_dir = "build/c-checked" if CHECKED else "build/c"
     [translated] = cythonize([module], build_dir=build_dir, compiler_directives=DIRECTIVES)
     module.sources = translated.sources
     if short_name(module) in ENGINES:

@@ -7,7 +7,7 @@ import numpy as np
 cnp.import_array()
 
 
-cdef Matrix matrix_of(cnp.ndarray array) noexcept:
+cdef inline Matrix matrix_of(cnp.ndarray array) noexcept:
     """View an aligned float32 or float64 array of shape (n, d), or (d,) as one row."""
     cdef int last = cnp.PyArray_NDIM(array) - 1
     cdef bint is_double = cnp.PyArray_ITEMSIZE(array) == sizeof(double)

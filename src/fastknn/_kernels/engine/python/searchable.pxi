@@ -141,6 +141,7 @@ cdef class Searchable(Versions):
             if not is_ready(job.queries, self.d):
                 job.queries, job.leading_shape = self.read_queries(Q)
             batch.queries = matrix_of(job.queries)
+            prefetch(batch.queries.data)  # it arrives while the results are allocated
         if snapshot is None:
             with cython.critical_section(self):
                 snapshot = self.current

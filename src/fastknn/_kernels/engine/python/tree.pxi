@@ -12,6 +12,13 @@ cdef class Queryable:
         with cython.critical_section(self):
             self.table = table
 
+    @cython.final
+    cdef inline Searchable own_table(self):
+        with cython.critical_section(self):
+            if self.table is None:
+                raise TypeError(f"tree must come from fastknn.build, not from {type(self).__name__}.__new__")
+            return self.table
+
     def query(self, Q, k=1, *, max_distance=math.inf, exclude=None, workers=None, progress=False):
         """The distances to each query's k nearest rows, and their numbers, ordered by (distance, row).
 
@@ -21,7 +28,7 @@ cdef class Queryable:
         >>> KDTree([[0], [1], [5]]).query([[0.75]], k=3, max_distance=1)
         (array([[0.25, 0.75,  inf]]), array([[1, 0, 3]]))
         """
-        return table_of(self).nearest(Q, k, max_distance, exclude, workers, progress)
+        return self.own_table().nearest(Q, k, max_distance, exclude, workers, progress)
 
     def query_radius(self, Q, r, *, sort=True, exclude=None, workers=None, progress=False):
         """The rows at distance <= r of each query; r is a scalar or one per query.
@@ -32,7 +39,7 @@ cdef class Queryable:
         >>> found[0], found.distances_of(0), found[1].size
         (array([1, 0]), array([0., 1.]), 0)
         """
-        return table_of(self).within(Q, r, exclude, "by_distance" if sort else "within", workers, progress)
+        return self.own_table().within(Q, r, exclude, "by_distance" if sort else "within", workers, progress)
 
     def count_radius(self, Q, r, *, exclude=None, workers=None, progress=False):
         """How many rows are at distance <= r of each query, in shape `Q.shape[:-1]`.
@@ -40,7 +47,7 @@ cdef class Queryable:
         >>> KDTree([[0], [1], [5]]).count_radius([[1], [9]], 1)
         array([2, 0])
         """
-        return table_of(self).count(Q, r, exclude, workers, progress)
+        return self.own_table().count(Q, r, exclude, workers, progress)
 
     def add(self, X):
         """Append rows, and return their numbers: an array, or an int for one point of shape (d,).
@@ -48,14 +55,13 @@ cdef class Queryable:
         >>> KDTree([[0], [1]]).add([[5], [6]])
         array([2, 3])
         """
-        cdef Searchable table = table_of(self)
+        cdef Searchable table = self.own_table()
         rows = table.add_quickly(X)
         return table.add_slowly(X) if rows is None else rows
 
 
 cpdef Searchable table_of(tree):
     """The table behind a tree."""
-    if not isinstance(tree, Queryable) or (<Queryable>tree).table is None:
+    if not isinstance(tree, Queryable):
         raise TypeError(f"tree must come from fastknn.build, not be {type(tree).__name__}")
-    with cython.critical_section(tree):
-        return (<Queryable>tree).table
+    return (<Queryable>tree).own_table()

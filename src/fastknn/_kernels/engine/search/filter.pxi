@@ -41,7 +41,8 @@ cdef void filter_rows(Search* search, form* kind, const coord* points, const int
 
 
 cdef inline void keep_least(
-    Search* search, const vi* keys, const int32_t* starts, const int32_t* masks, int vectors, bint are_adjacent
+    Search* search, form* _kind, const vi* keys, const int32_t* starts, const int32_t* masks, int vectors,
+    bint are_adjacent,
 ) noexcept nogil:
     """For k=1: lower the threshold to the least key, and keep the spots that pass, all under that key."""
     cdef Candidates* buffer = &search.candidates
@@ -51,6 +52,8 @@ cdef inline void keep_least(
     cdef int place, v, _
     for v in range(vectors):
         lane_minima = vi_select(masks[v], vi_min(lane_minima, keys[v]), lane_minima)
+    if form is Euclidean and search.query.is_pulled and not lanes_within(lane_minima, thresholds.passing):
+        return  # a far query's threshold takes a root, which costs more than this branch
     cdef int32_t least = vi_least(lane_minima), threshold = min(thresholds.passing, threshold_past(search, least))
     for v in range(vectors):
         passing |= <uint64_t>(lanes_within(keys[v], threshold) & masks[v]) << v * LANES
@@ -91,7 +94,7 @@ cdef inline void filter_columns(
     cdef int v
     block_keys(search, kind, points, starts, blocks, are_adjacent, False, keys)
     if search.thresholds.follows_least:
-        keep_least(search, keys, starts, masks, blocks, are_adjacent)
+        keep_least(search, kind, keys, starts, masks, blocks, are_adjacent)
     else:
         for v in range(blocks):
             lanes[v] = masks[v] & lanes_within(keys[v], search.thresholds.passing)

@@ -90,7 +90,7 @@ cdef class Predictor:
         if voters is None:
             return self.count_few(table, job, y, default, workers, progress)
         self.prepare(job, voters, default is not UNSET)
-        table.run(job, workers, progress)
+        Searchable.run(table, job, workers, progress)
         if poll.undecided is not None or min(poll.poll.first_undecided, poll.poll.first_bad_row) < INT64_MAX:
             return self.amend(poll, default)
         return answer_of(poll)

@@ -123,6 +123,7 @@ cdef class Searchable(Versions):
 
     A subclass supplies `read_queries`, `read_k`, `read_bounds`, `read_hidden`, `read_workers`, `require_room`,
     `refuse_queries`, `run_planned`, `gather_within`, `result_type`, `settle`, `whole` and `add_slowly`.
+    It overrides nothing, so compiled callers write `Searchable.run(table, ...)`, which does not look for an override.
     """
 
     cdef readonly intp d
@@ -195,7 +196,7 @@ cdef class Searchable(Versions):
             self.require_room(count * int(k))
             width = k
         found = job.write_neighbours(width)
-        self.run(job, workers, progress)
+        Searchable.run(self, job, workers, progress)
         return found
 
     cpdef within(self, Q, r, exclude, str collector, workers, progress):
@@ -222,7 +223,7 @@ cdef class Searchable(Versions):
     cpdef count(self, Q, r, exclude, workers, progress):
         cdef Job job = self.make_job(Q, &COUNT, 0, r, exclude, None, "r")
         counts = job.write_counts()
-        self.run(job, workers, progress)
+        Searchable.run(self, job, workers, progress)
         return counts[()]
 
     cpdef add_quickly(self, X):

@@ -28,7 +28,7 @@ cdef class Queryable:
         >>> KDTree([[0], [1], [5]]).query([[0.75]], k=3, max_distance=1)
         (array([[0.25, 0.75,  inf]]), array([[1, 0, 3]]))
         """
-        return self.own_table().nearest(Q, k, max_distance, exclude, workers, progress)
+        return Searchable.nearest(self.own_table(), Q, k, max_distance, exclude, workers, progress)
 
     def query_radius(self, Q, r, *, sort=True, exclude=None, workers=None, progress=False):
         """The rows at distance <= r of each query; r is a scalar or one per query.
@@ -39,7 +39,8 @@ cdef class Queryable:
         >>> found[0], found.distances_of(0), found[1].size
         (array([1, 0]), array([0., 1.]), 0)
         """
-        return self.own_table().within(Q, r, exclude, "by_distance" if sort else "within", workers, progress)
+        cdef str collector = "by_distance" if sort else "within"
+        return Searchable.within(self.own_table(), Q, r, exclude, collector, workers, progress)
 
     def count_radius(self, Q, r, *, exclude=None, workers=None, progress=False):
         """How many rows are at distance <= r of each query, in shape `Q.shape[:-1]`.
@@ -47,7 +48,7 @@ cdef class Queryable:
         >>> KDTree([[0], [1], [5]]).count_radius([[1], [9]], 1)
         array([2, 0])
         """
-        return self.own_table().count(Q, r, exclude, workers, progress)
+        return Searchable.count(self.own_table(), Q, r, exclude, workers, progress)
 
     def add(self, X):
         """Append rows, and return their numbers: an array, or an int for one point of shape (d,).
@@ -56,7 +57,7 @@ cdef class Queryable:
         array([2, 3])
         """
         cdef Searchable table = self.own_table()
-        rows = table.add_quickly(X)
+        rows = Searchable.add_quickly(table, X)
         return table.add_slowly(X) if rows is None else rows
 
 

@@ -86,7 +86,7 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 TAIL_ROWS = 256  # filtering half of them costs about as much as walking one more tree
 PART_RATIO = 8  # of each part's size to the next one's: fewer parts to search, against more rebuilding
 LEAST_SHARE_LEFT = 0.6  # of a part's rows, before it is rebuilt without the removed ones
-PART_COST = 0.25  # what each further part adds to a search; measured at 0.2 to 0.3 on uniform rows in 3 columns
+PART_COST = 0.25  # what each further part adds to a search: 0.2 to 0.3 on uniform rows in 3 columns, 0.1 in a crowd
 SCANNED_PART_SHARE = 0.2  # of that, for a scan, which reads each row once however they are divided
 MERGE_SECONDS = 4e-5  # of Python, for any merge
 

@@ -15,9 +15,10 @@ cdef class Queryable:
     @cython.final
     cdef inline Searchable own_table(self):
         with cython.critical_section(self):
-            if self.table is None:
-                raise TypeError(f"tree must come from fastknn.build, not from {type(self).__name__}.__new__")
-            return self.table
+            table = self.table
+        if table is None:
+            raise TypeError(f"tree must come from fastknn.build, not from {type(self).__name__}.__new__")
+        return table
 
     def query(self, Q, k=1, *, max_distance=math.inf, exclude=None, workers=None, progress=False):
         """The distances to each query's k nearest rows, and their numbers, ordered by (distance, row).

@@ -14,6 +14,15 @@ powers = pytest.mark.parametrize("p", [1, 2, np.inf, 1.01, 3, 2e6])
 
 
 def assert_bounds_hold(X, q, **options):
+    """Also with the query among the rows: from outside their box it is measured another way, with smaller keys."""
+    assert_bounds_hold_for(X, q, options)
+    with np.errstate(over="ignore"):
+        inside = np.array([q], X.dtype)
+    if np.isfinite(inside).all():
+        assert_bounds_hold_for(np.vstack([X, inside]), q, options)
+
+
+def assert_bounds_hold_for(X, q, options):
     table = table_of(fastknn.build(X, algorithm="kd_tree", **options))
     working = table.metric.embed(np.array([q]), 1)
     columns = engine.keys_and_thresholds(table.job(np.zeros((1, table.d)), "nearest", 2), working)

@@ -4,6 +4,7 @@
 
 cdef enum:
     SHORTEST_RUN = 32
+    LOOK_UP_WORK = 8  # of asking whether one row is hidden
 
 
 cdef double distance_to_spot(Search* search, int32_t spot) noexcept nogil:
@@ -20,7 +21,8 @@ cdef bint take_run(Search* search, intp start, intp stop) noexcept nogil:
     cdef bint is_limited = search.goal.k < ANY_NUMBER
     if not search.goal.takes_runs or stop - start < SHORTEST_RUN:
         return False
-    if is_limited and after_visible(search.goal.hidden, index, start, stop, search.goal.k) == stop:
+    cdef intp after_k = after_visible(search.goal.hidden, index, start, stop, search.goal.k) if is_limited else start
+    if after_k == stop:
         return False
     cdef double distance = distance_to_spot(search, start)
     if distance <= result.bound:
@@ -32,5 +34,5 @@ cdef bint take_run(Search* search, intp start, intp stop) noexcept nogil:
         if is_limited:  # it alone has k rows
             result.bound = distance
             lower_to_bound(search)
-    spend(search, 0)
+    spend(search, (after_k - start) * LOOK_UP_WORK)  # so the planner sees what a mask wastes
     return True

@@ -49,9 +49,11 @@ class Builders(Team):
         boxes = np.array(self.map(partial(engine.boxes_of, built, self.cancel), list(fragments)))
         pieces: list[Piece] = [(0, len(built), 0)]
         finished: dict[Piece, Indices] = {}
+        scratch = engine.scratch_for_stretches(built, self.size)  # fresh pages would cost more than a cut
 
-        def cut_and_measure(cuts: list[tuple[int, float]], own: Indices) -> tuple[Indices, Array]:
-            halves = engine.cut_fragments(built, cuts, self.cancel, np.ascontiguousarray(own))
+        def cut_and_measure(cuts: dict[int, tuple[int, float]], thread: int) -> tuple[Indices, Array]:
+            own = np.ascontiguousarray(fragments[thread, list(cuts)])
+            halves = engine.cut_fragments(built, list(cuts.values()), self.cancel, own, scratch[thread])
             return halves, engine.boxes_of(built, self.cancel, halves)
 
         while True:
@@ -64,7 +66,7 @@ class Builders(Team):
                     finished[pieces[place]] = fragments[:, place]
             if not cuts:
                 break
-            results = self.map(partial(cut_and_measure, list(cuts.values())), list(fragments[:, list(cuts)]))
+            results = self.map(partial(cut_and_measure, cuts), range(self.size))
             fragments, boxes = map(np.array, zip(*results, strict=True))
             parents, pieces = pieces, []
             for (place, (axis, value)), front in zip(cuts.items(), np.diff(fragments[:, ::2]).sum(axis=0), strict=True):
@@ -72,16 +74,15 @@ class Builders(Team):
                 middle = start + front.item()
                 grown[start, depth] = np.array([(value, start, middle, stop, axis, depth)], engine.SPLIT)
                 pieces += [(start, middle, depth + 1), (middle, stop, depth + 1)]
-        self._join_fragments(built, np.array([finished[piece] for piece in sorted(finished)]))
+        self._join_fragments(built, np.array([finished[piece] for piece in sorted(finished)]), scratch)
         return list(finished)
 
-    def _join_fragments(self, built: engine.OwnedIndex, fragments: Indices) -> None:
+    def _join_fragments(self, built: engine.OwnedIndex, fragments: Indices, scratch: Array) -> None:
         """They are by piece and thread, and so in the order that they are to have."""
         sizes = np.diff(fragments)
         places = sizes.cumsum().reshape(sizes.shape) - sizes
         outward = list(np.concatenate([fragments, places], axis=2).swapaxes(0, 1).copy())
         homeward = list(np.concatenate([places, places + sizes, places], axis=2).swapaxes(0, 1).copy())
-        scratch = np.empty(len(built), built.points.dtype)
         for column in range(built.points.shape[1] + 1):
             self.map(partial(engine.copy_fragments, built, column, scratch, False), outward)
             self.map(partial(engine.copy_fragments, built, column, scratch, True), homeward)

@@ -94,11 +94,17 @@ def _team_for(blocks: list[Block], workers: int | None) -> Team:
     return Team(sum(len(block.rows) for block in blocks) * costs.HIT_SECONDS, workers)
 
 
+def _scatter(blocks: list[Block], team: Team, offsets: Indices, rows: Indices, distances: Floats | None) -> None:
+    """It empties the list. Each block is freed by the thread that has copied it."""
+    blocks.sort(key=lambda block: len(block.rows))
+    team.map(lambda _: ragged.scatter(blocks.pop(), offsets, rows, distances), range(len(blocks)))
+
+
 def in_query_order(blocks: list[Block], query_count: int, workers: int | None) -> Neighborhoods:
     with _team_for(blocks, workers) as team:
         offsets = _offsets_of(blocks, query_count, team)
         rows, distances = np.empty(offsets[-1], np.intp), np.empty(offsets[-1])
-        team.map(lambda block: ragged.scatter(block, offsets, rows, distances), blocks)
+        _scatter(blocks, team, offsets, rows, distances)
     return Neighborhoods(offsets, rows, distances)
 
 
@@ -118,7 +124,7 @@ def find_pairs(table: Table, r: Any, with_distances: bool, workers: int | None, 
     with _team_for(blocks, workers) as team:
         offsets = _offsets_of(blocks, job.snapshot.n, team)
         pairs, distances = np.empty((offsets[-1], 2), np.intp), np.empty(offsets[-1]) if with_distances else None
-        team.map(lambda block: ragged.scatter(block, offsets, pairs, distances), blocks)
+        _scatter(blocks, team, offsets, pairs, distances)
     return pairs, distances
 
 

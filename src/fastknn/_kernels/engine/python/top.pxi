@@ -50,18 +50,27 @@ cdef inline intp cut_fragment(Builder* builder, coord* points, Split split) noex
     return split.start + front
 
 
-def cut_fragments(OwnedIndex built not None, list cuts not None, CancelFlag cancel, cnp.ndarray fragments not None):
+def scratch_for_stretches(OwnedIndex built not None, intp count):
+    """A row of bytes for each of so many equal stretches: a column to partition, and then its marks."""
+    cdef intp longest = len(built) // count + 1
+    cdef intp size = column_bytes(built.index.space.points.is_double, longest) + mark_bytes(longest)
+    return np.empty((count, padded(size)), np.uint8)
+
+
+def cut_fragments(
+    OwnedIndex built not None, list cuts not None, CancelFlag cancel, cnp.ndarray fragments not None,
+    cnp.ndarray scratch not None,
+):
     """Partition each at its (axis, value). Returns the lower and the upper half of each in turn."""
     cdef const Space* space = &built.index.space
     cdef Builder builder
     cdef Split split
     cdef Meter meter
     cdef intp longest = np.diff(fragments).max(), middle
-    owners, halves = [], []
+    halves = []
     memset(&builder, 0, sizeof(builder))
-    builder.space, builder.meter = space, &meter
-    builder.scratch = allocate(owners, split_scratch_bytes(space.points.is_double, longest))
-    lay_out_scratch(&builder, longest)
+    builder.space, builder.meter, builder.scratch = space, &meter, data_of(scratch)
+    builder.marks = <uint16_t*>(<char*>builder.scratch + column_bytes(space.points.is_double, longest))
     for (split.axis, split.value), (split.start, split.stop) in zip(cuts, fragments.tolist()):
         meter = begin_call(cancel)
         charge(&meter, split.stop - split.start)
@@ -77,7 +86,7 @@ def cut_fragments(OwnedIndex built not None, list cuts not None, CancelFlag canc
 def copy_fragments(OwnedIndex built not None, intp column, cnp.ndarray scratch not None, bint back, cnp.ndarray moves):
     """Copy each (start, stop, place) of `moves` from a column to that place in the scratch, or back.
 
-    The column after the last is the rows. The scratch has n values of the points' type.
+    The column after the last is the rows. The scratch has room for n values of the points' type.
     """
     cdef const Matrix* points = &built.index.space.points
     cdef char* values = address(points, 0, column) if column < points.d else <char*>built.index.space.rows

@@ -185,14 +185,13 @@ cdef inline intp column_bytes(bint is_double, intp count) noexcept nogil:
     return (count + OVERREAD) * (4 << is_double)
 
 
+cdef inline intp mark_bytes(intp count) noexcept nogil:
+    return vectors_for(count + LANES) * sizeof(uint16_t)
+
+
 cdef inline intp split_scratch_bytes(bint is_double, intp count) noexcept nogil:
     """A column to partition, one for medians, one to gather, and marks. Pages that are never touched cost nothing."""
-    return 3 * column_bytes(is_double, count) + 2 * vectors_for(count + LANES)
-
-
-cdef inline void lay_out_scratch(Builder* builder, intp count) noexcept nogil:
-    cdef intp size = column_bytes(builder.space.points.is_double, count)
-    builder.gathered, builder.marks = <char*>builder.scratch + 2 * size, <uint16_t*>(<char*>builder.scratch + 3 * size)
+    return 3 * column_bytes(is_double, count) + mark_bytes(count)
 
 
 cdef inline intp median_depth_for(intp n) noexcept nogil:
@@ -205,7 +204,8 @@ cdef void split_range(Builder* builder, intp start, intp stop, intp depth) noexc
     """The caller sets the space, source, rule, leaf size, last depth, scratch and meter, and frees the splits."""
     cdef const Matrix* points = &builder.space.points
     builder.median_depth = median_depth_for(points.n)
-    lay_out_scratch(builder, stop - start)
+    cdef intp size = column_bytes(points.is_double, stop - start)
+    builder.gathered, builder.marks = <char*>builder.scratch + 2 * size, <uint16_t*>(<char*>builder.scratch + 3 * size)
     if points.is_double:
         grow(builder, <double*>points.data, start, stop, depth)
     else:

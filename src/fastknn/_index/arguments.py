@@ -54,7 +54,8 @@ def read_arguments(
     return read
 
 
-def make_table(points: Array, schema: Schema, *, workers: Any = None, **arguments: Any) -> Table:
-    return Table(
-        points, *read_arguments(points, schema, **arguments), schema, as_workers(workers), "was_stored" in arguments
-    )
+def make_table(
+    points: Array, schema: Schema, *, workers: Any = None, was_stored: bool = False, **arguments: Any
+) -> Table:
+    metric, layout = read_arguments(points, schema, **arguments, was_stored=was_stored)
+    return Table(points, metric, layout, schema, as_workers(workers), was_stored)

@@ -117,8 +117,7 @@ class _Predictor(engine.Predictor):
         snapshot = job.snapshot
         if isinstance(y, Voters):
             self._as_array(np.broadcast_to(0, y.y.shape), snapshot.n)
-            present = present_in(snapshot) if y.depends_on_rows(self.name) else None
-            return y.for_rows(self.name, present, snapshot.presence())
+            return y.for_snapshot(self.name, snapshot)
         if self.name != "shares":
             dtype = getattr(y, "dtype", None)
             is_numeric = isinstance(dtype, np.dtype) and dtype.kind in "biuf" and not isinstance(y, np.ndarray)
@@ -249,9 +248,7 @@ def explain(
     n = job.snapshot.n
     if isinstance(y, Voters) and (y.sample_weight is not None or y.class_weight is not None):
         as_label_columns(y.y, n)
-        voters = y.for_rows(
-            "votes", present_in(job.snapshot) if y.depends_on_rows("votes") else None, job.snapshot.presence()
-        )
+        voters = y.for_snapshot("votes", job.snapshot)
     else:
         as_label_columns(np.broadcast_to(0, length_hint(y)), n)
         voters = engine.OwnedVoters(np.broadcast_to(0, n))

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._index import present_in
 from .._inputs.arrays import as_reals, refuse
 from .._inputs.labels import MISSING, as_label_columns, encode, label_array, real_targets
 from .._kernels import engine
@@ -156,6 +157,10 @@ class Voters(engine.Prepared):
             if entry[0].classes is not None:  # every call hands them out
                 entry[0].classes.flags.writeable = False
         return entry[0]
+
+    def for_snapshot(self, question: str, snapshot: engine.Snapshot) -> engine.OwnedVoters:
+        present = present_in(snapshot) if self.depends_on_rows(question) else None
+        return self.for_rows(question, present, snapshot.presence())
 
 
 def labels_behind(y: Any) -> Any:

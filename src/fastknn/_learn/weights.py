@@ -33,6 +33,9 @@ MOMENTUM = 0.8
 SPARSITY = 0.1  # the price of a column's weight, against the noise in its gradient
 MUTED = 0.01  # of the largest weight, on standardised columns
 DROPPED = MUTED / 10  # while tuning
+TARGET_BINS = 10
+HASH_FACTOR = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+HASH_SHIFT = np.uint64(29)  # brings the well-mixed high bits down
 KS = (1, 3, 5, 9, 15, 25)
 FOLDS = 3
 CLEAR_LEAD = 3  # in standard errors: no more folds are needed
@@ -76,15 +79,15 @@ def _shuffled_rows(points: Array, y: Array) -> Array:
     """By a hash of each row's bits."""
     hashes = np.zeros(len(points), np.uint64)
     for column in [*points.T, *y.reshape(len(y), -1).T]:
-        hashes = (hashes ^ (column.astype(np.float64) + 0.0).view(np.uint64)) * np.uint64(0x9E3779B97F4A7C15)
-        hashes ^= hashes >> np.uint64(29)
+        hashes = (hashes ^ (column.astype(np.float64) + 0.0).view(np.uint64)) * HASH_FACTOR
+        hashes ^= hashes >> HASH_SHIFT
     order = np.argsort(hashes)  # copies are side by side, until the next line
     return order[np.random.RandomState(0).permutation(len(order))]
 
 
 def _separations(sample: _Sample) -> Floats:
-    """The share of each column's variance that y explains, by class or, for targets, by ten bins of the first."""
-    groups = sample.y if sample.y.ndim == 1 else sample.y[:, 0].argsort().argsort() * 10 // len(sample.y)
+    """The share of each column's variance that y explains, by class or, for targets, by bins of the first."""
+    groups = sample.y if sample.y.ndim == 1 else sample.y[:, 0].argsort().argsort() * TARGET_BINS // len(sample.y)
     sizes = np.maximum(np.bincount(groups), 1)
     explained = np.array([(np.bincount(groups, column) ** 2 / sizes).sum() for column in sample.points.T])
     freedom = max(int(np.count_nonzero(np.bincount(groups))) - 1, 1)

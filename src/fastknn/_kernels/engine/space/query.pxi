@@ -63,10 +63,7 @@ cdef void query_anchor(
     cdef intp j
     cdef intp last = padded(space.points.d) - LANES  # the vector with the padding
     vd_store(query.anchor + last, vd_splat(0))
-    if space.points.is_double:
-        vd_store(<double*>query.pulls + last, vd_splat(0))
-    else:
-        vi_store(<float*>query.pulls + last, vi_splat(0))
+    vd_store(<double*>(<char*>query.pulls + last * (4 << space.points.is_double)), vd_splat(0))
     for j in range(space.points.d):
         query.anchor[j] = max(lows[j], min(query.point[j], highs[j]))
         gap = min(fabs(query.point[j] - query.anchor[j]) * space.scales[j], LARGEST_OFFSET)

@@ -303,3 +303,15 @@ def test_searching_merges_the_parts(rng):
     assert not table_of(tree).snapshot.is_whole()
     tree.query(rng.random((50_000, 3)))
     assert table_of(tree).snapshot.is_whole()
+
+
+@pytest.mark.parametrize("leaf_size", [1, 64, 200])
+def test_walks_do_not_cross_a_removed_region(leaf_size, rng):
+    X, Q = rng.random((20_000, 3)), rng.random((40, 3)) * [0.05, 1, 1]
+    tree, is_left = fastknn.build(X, leaf_size=leaf_size), X[:, 0] > 0.25
+    tree.remove(~is_left)
+    assert not table_of(tree).snapshot.is_whole()
+    fresh = fastknn.build(X[is_left], leaf_size=leaf_size)
+    work, fresh_work = (table_of(t).job(Q, "nearest", 3).walk_work(len(Q), 1e9, np.inf).sum() for t in (tree, fresh))
+    assert work < 3 * fresh_work
+    oracle.assert_same(tree.query(Q, 3), oracle.nearest(oracle.all_distances(X, Q), 3, allowed=is_left))

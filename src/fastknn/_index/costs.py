@@ -85,9 +85,11 @@ CHECKED_AHEAD_SECONDS = 0.05  # a longer job has its queries checked first, so t
 # Trees that change. The source is Changes.
 TAIL_ROWS = 256  # filtering half of them costs about as much as walking one more tree
 PART_RATIO = 8  # of each part's size to the next one's: fewer parts to search, against more rebuilding
-LEAST_SHARE_LEFT = 0.6  # of a part's rows, before it is rebuilt without the removed ones
+LEAST_SHARE_LEFT = 0.7  # of a part's rows, before it is rebuilt without the removed ones
 PART_COST = 0.25  # what each further part adds to a search: 0.2 to 0.3 on uniform rows in 3 columns, 0.1 in a crowd
 SCANNED_PART_SHARE = 0.2  # of that, for a scan, which reads each row once however they are divided
+LONGEST_STALL = 0.4  # the share of a job that rebuilding the largest part may add to it
+MERGE_FACTOR = 2  # against a build, for gathering the rows too
 MERGE_SECONDS = 4e-5  # of Python, for any merge
 
 # Searching an array once. The source is Once.
@@ -104,6 +106,10 @@ def low_dimensional_walk_seconds(n: int, d: int, k: int) -> float:
 def build_seconds(n: int, d: int) -> float:
     """Libraries.time_build: a copy, and then each level moves the columns or gathers one."""
     return n * (d * COPY_SECONDS + n.bit_length() * min(d, NARROWEST_GATHERED) * 2e-10)
+
+
+def merge_seconds(n: int, d: int) -> float:
+    return MERGE_FACTOR * build_seconds(n, d) + MERGE_SECONDS
 
 
 def seconds_per_walk_work(n: int, d: int) -> float:

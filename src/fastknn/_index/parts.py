@@ -18,6 +18,7 @@ class Part(NamedTuple):
     index: engine.OwnedIndex  # type: ignore[assignment]
     codes: engine.OwnedCodes | None
     removed: Array | None  # a bit for each spot
+    nodes: Array | None  # in place of the index's own, once rows are removed
     size: int  # of the rows that are left
 
     def spots(self) -> Array:
@@ -34,7 +35,8 @@ class Part(NamedTuple):
         places, bits = spots >> 3, (1 << (spots & 7)).astype(np.uint8)
         is_new = removed[places] & bits == 0
         np.add.at(removed, places, bits * is_new)
-        return self._replace(removed=removed, size=self.size - int(np.count_nonzero(is_new)))
+        left = self.size - int(np.count_nonzero(is_new))
+        return self._replace(removed=removed, nodes=self.index.nodes_without(removed), size=left)
 
 
 class Rows(NamedTuple):
@@ -52,7 +54,7 @@ class Rows(NamedTuple):
 
 
 def part_of(index: engine.OwnedIndex) -> Part:
-    return Part(index, None, None, len(index))
+    return Part(index, None, None, None, len(index))
 
 
 def pieces_of(snapshot: engine.Snapshot) -> list[Part | Rows]:

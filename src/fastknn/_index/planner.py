@@ -65,14 +65,16 @@ class Planner:
         return len(job) * (1 + (past.uses if past else 0))
 
     def _consider_merging(self, job: engine.Job, seconds: float, workers: int | None) -> None:
-        """Once searching several parts, or past removed rows, has cost as much as merging them would."""
+        """Once searching several parts, or past removed rows, has cost as much as merging them would. The largest part
+        wastes little, and rebuilding it would stall a batch, so a batch does that only if it is long enough."""
         pieces = pieces_of(job.snapshot)
         self._searched += seconds * self._queries_since_plan(job)
+        if len(job) > costs.MOST_UNPLANNED_QUERIES:
+            self._searched[0] = seconds * len(job)
         for place in range(len(pieces)):
             size = sum(piece.size for piece in pieces[place:])
-            removed = 0 if place else 1 - pieces[0].size / len(job.snapshot.parts[0].index)
-            waste = self._searched[place] * (costs.PART_COST * (len(pieces) - place - 1) + removed)
-            if waste > costs.build_seconds(size, self.metric.d) + costs.MERGE_SECONDS:
+            waste = costs.PART_COST * (len(pieces) - place - 1) if place else costs.LONGEST_STALL
+            if waste * self._searched[place] > costs.merge_seconds(size, self.metric.d):
                 merged = Merger(self.metric, self.layout, job.snapshot.is_double, workers).merge(pieces[place:])
                 job.use(changed(job.snapshot, parts=job.snapshot.parts[:place] + merged, tail=None, tail_count=0))
                 self._searched[place:] = 0

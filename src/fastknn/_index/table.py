@@ -95,7 +95,7 @@ class Table(Changeable):
     @property
     def nbytes(self) -> int:
         snapshot = self.snapshot
-        held = [snapshot.store, snapshot.tail, *(array for part in snapshot.parts for array in part[:3])]
+        held = [snapshot.store, snapshot.tail, *(array for part in snapshot.parts for array in part[:-1])]
         return sum(array.nbytes for array in held if array is not None)
 
     def points(self) -> Array:

@@ -111,6 +111,16 @@ cdef class OwnedIndex:
             else:
                 copy_chosen(&source, chosen, &part, <float*>part.data)
 
+    def nodes_without(self, cnp.ndarray removed not None):
+        """The bytes of a copy of the nodes, for a part with this `Index.removed`; None if it has no tree."""
+        cdef Index index = self.index
+        if index.tree.nodes == NULL:
+            return None
+        nodes = copy_to_vector(index.tree.nodes, index.tree.node_count * sizeof(Node), cnp.NPY_UINT8)
+        index.tree.nodes, index.removed = <Node*>data_of(nodes), <uint8_t*>data_of(removed)
+        close_removed_children(&index)
+        return nodes
+
     def __len__(self):
         return self.index.space.points.n
 

@@ -15,8 +15,8 @@ def new_tail(OwnedMetric metric not None, intp room, bint by_row):
 cdef class Snapshot:
     """A table of n rows, of which those in no part and not in the tail are missing.
 
-    A part is an index, its codes or None, its `Index.removed` or None, and how many rows it has left; the largest comes
-    first. `store`, if kept, is the points as they were given, with room for more.
+    A part is an index; its codes, its `Index.removed` and its own nodes, each of which may be None; and how many rows
+    it has left. The largest comes first. `store`, if kept, is the points as they were given, with room for more.
     """
 
     cdef Segment segments[MOST_SEGMENTS]
@@ -42,11 +42,13 @@ cdef class Snapshot:
         self.metric, self.n, self.parts = metric, n, parts
         self.is_double, self.store, self.tail = is_double, store, tail
         for place in range(len(parts)):
-            source, codes, removed, size = parts[place]
+            source, codes, removed, nodes, size = parts[place]
             self.present_count += size
             segment = self.segments + place
             segment.index, segment.codes = source.index, NULL
             segment.index.removed = <uint8_t*>data_of(removed)
+            if nodes is not None:
+                segment.index.tree.nodes = <Node*>data_of(nodes)
             if codes is not None:  # they have measured the box, which a flat index has not
                 segment.codes, segment.index.lows, segment.index.highs = &codes.book, codes.lows, codes.highs
         self.present_count += tail_count

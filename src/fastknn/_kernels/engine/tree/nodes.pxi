@@ -25,7 +25,7 @@ cdef struct Node:
     int32_t starts[LANES + 1]  # child i holds the spots from starts[i] to starts[i + 1]
     int32_t children[LANES]  # negative for a leaf
     int32_t slot  # in the parent; NO_NODE for the root
-    unsigned live  # the lanes that hold a child
+    unsigned live  # the lanes that hold a child, unless all its rows are removed
 
 
 cdef struct Tree:
@@ -114,3 +114,23 @@ cdef inline intp lane_of(intp slot) noexcept nogil:
 cdef inline int64_t ordered_bits(int64_t bits) noexcept nogil:
     """Map a double's bits to an integer that orders like it, or back. Integers compare with less delay."""
     return bits ^ (bits >> 63 & INT64_MAX)
+
+
+cdef inline bint is_removed(const Index* index, intp start, intp stop) noexcept nogil:
+    """Whether all these spots are."""
+    while stop - start > 64 and not present_from(index, start):
+        start += 64
+    return not present_from(index, start) << max(64 - (stop - start), 0)
+
+
+cdef void close_removed_children(Index* index) noexcept nogil:
+    """So that no walk crosses a region from which everything was removed. It writes to the nodes."""
+    cdef Node* node
+    cdef intp number, lane
+    for number in range(index.tree.node_count):
+        node = index.tree.nodes + number
+        for lane in range(lane_count(node.live)):
+            if node.children[lane] >= 0:
+                node.live ^= (index.tree.nodes[node.children[lane]].live == 0) << lane
+            else:
+                node.live ^= is_removed(index, node.starts[lane], node.starts[lane + 1]) << lane

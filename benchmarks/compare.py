@@ -53,6 +53,7 @@ HEADLINE = [
     Case("low-rank", 100_000, 64, 5_000, 10, "f4"),
     Case("uniform", 50_000, 128, 5_000, 10, "f4"),
     Case("clustered", 20_000, 768, 2_000, 10, "f4"),
+    Case("image-like", 20_000, 784, 5_000, 10, "f4"),
     Case("normal", 20_000, 768, 1, 10, "f4"),
 ]
 

@@ -14,6 +14,12 @@ def _surface(rng, n, d):
     return np.c_[u, v, np.sin(5 * u) * np.cos(3 * v) / 4][:, np.arange(d) % 3] + rng.normal(0, 1e-3, (n, d))
 
 
+def _like_images(rng, n, d):
+    """Pixels with a floor at zero, whose variance falls off quickly from one direction to the next."""
+    patterns = rng.normal(size=(60, d)) / np.arange(1, 61)[:, None]
+    return np.maximum(rng.normal(size=(n, 60)) @ patterns + rng.normal(0, 0.1, (n, d)), 0)
+
+
 def _with_outliers(rng, n, d):
     return rng.random((n, d)) * np.where(rng.random((n, 1)) < 0.001, 1e6, 1)
 
@@ -24,6 +30,7 @@ SHAPES = {
     "clustered": _clustered,
     "low-rank": lambda rng, n, d: rng.random((n, 4)) @ rng.normal(size=(4, d)) + rng.normal(0, 0.003, (n, d)),
     "surface": _surface,
+    "image-like": _like_images,
     "gridded": lambda rng, n, d: rng.integers(0, max(2, round(n ** (1 / d))), (n, d)).astype(float),
     "sorted": lambda rng, n, d: rng.random((n, d)) + np.linspace(0, 3, n)[:, None] * (np.arange(d) == 0),
     "duplicates": lambda rng, n, d: rng.random((max(2, n // 50), d))[rng.integers(0, max(2, n // 50), n)],

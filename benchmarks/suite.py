@@ -82,6 +82,37 @@ class WideShapes:
         fastknn.build(self.X, algorithm=algorithm).query(self.Q, 10)
 
 
+class Images:
+    """A projection pays for the first shape, and is tried in vain on the second."""
+
+    params = (["image-like", "uniform"], ["f4", "u1"])
+    param_names = ("shape", "dtype")
+
+    def setup(self, shape, dtype):
+        X, Q = points_and_queries(shape, 20_000, 3000, 784, "f4")
+        self.X, self.Q = ((points * 255 / X.max()).clip(0, 255).astype(dtype) for points in (X, Q))
+
+    def time_build(self, shape, dtype):
+        fastknn.build(self.X)
+
+    def time_build_and_query(self, shape, dtype):
+        fastknn.build(self.X).query(self.Q, 10)
+
+
+class Embeddings:
+    params = ([384, 4096], [10, 100])
+    param_names = ("d", "k")
+
+    def setup(self, d, k):
+        self.X, self.Q = points_and_queries("uniform", 5000, 500, d, "f4")
+
+    def time_build_and_query(self, d, k):
+        fastknn.build(self.X, metric="cosine").query(self.Q, k)
+
+    def peakmem_build_and_query(self, d, k):
+        self.time_build_and_query(d, k)
+
+
 class Metrics:
     options = {  # noqa: RUF012
         "euclidean": {},

@@ -23,7 +23,7 @@ def assert_bounds_hold(X, q, **options):
 
 
 def assert_bounds_hold_for(X, q, options):
-    table = table_of(fastknn.build(X, algorithm="kd_tree", **options))
+    table = table_of(fastknn.build(X, **{"algorithm": "kd_tree"} | options))
     working = table.metric.embed(np.array([q]), 1)
     columns = engine.keys_and_thresholds(table.job(np.zeros((1, table.d)), "nearest", 2), working)
     distances, keys, by_distance, by_key, certain = columns[:, np.argsort(columns[0])]
@@ -47,6 +47,22 @@ def test_sums_that_round_one_way_at_every_step(d, p, dtype, rng):
     terms = U * rng.choice([0.999, 1.001], (ROWS, 1)) * np.ones(d)
     terms[:, 0], terms[:, -1] = 1, rng.uniform(0, 4 * U, ROWS)
     assert_bounds_hold((terms ** (1 / p)).astype(dtype), np.zeros(d), p=p)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_sums_in_lanes_that_round_one_way_at_every_step(p, rng):
+    """The same, in the one lane that has the large term."""
+    terms = U * rng.choice([0.999, 1.001], (500, 1)) * (np.arange(1600) % 16 == 0)
+    terms[:, 0], terms[:, -1] = 1, rng.uniform(0, 4 * U, 500)
+    assert_bounds_hold((terms ** (1 / p)).astype(np.float32), np.zeros(1600), p=p, algorithm="brute")
+
+
+@dtypes
+@pytest.mark.parametrize("algorithm", ["brute", "kd_tree"])
+def test_directions_closer_than_the_stored_type_can_tell(algorithm, dtype, rng):
+    q = np.ones(64)  # its unit vector is exact, so the query adds no slack
+    X = rng.uniform(1, 2, (ROWS, 1)) * (1 + rng.normal(0, 3 * np.finfo(dtype).eps, (ROWS, 64)))
+    assert_bounds_hold(X.astype(dtype), q, metric="cosine", algorithm=algorithm)
 
 
 @dtypes

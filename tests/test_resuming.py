@@ -9,17 +9,18 @@ import fastknn
 from fastknn._index import table_of
 from fastknn._index.build import build_index
 from fastknn._index.codes import can_code, make_codes
+from fastknn._index.parts import part_of
 from fastknn._kernels import engine
 
 
 def in_pieces(table, rng):
-    working, owners, parts = table.metric.embed(table.points(), 1), rng.integers(0, 4, table.n), []
+    stored, owners, parts = table.metric.to_stored(table.points(), 1), rng.integers(0, 4, table.n), []
     for owner in np.unique(owners):
         rows = np.flatnonzero(owners == owner).astype(np.int32)
         layout = table.layout._replace(algorithm="kd_tree" if rng.random() < 0.7 else "brute")
-        index = build_index(working, table.metric, layout, 1, rows)
+        index = build_index(stored, table.metric, layout, 1, rows)
         codes = make_codes(index, table.metric, 1) if can_code(table.metric) and owner % 2 else None
-        parts.append((index, codes, None, len(index)))
+        parts.append(part_of(index)._replace(codes=codes))
     return engine.Snapshot(table.metric.compiled, table.n, tuple(parts))
 
 

@@ -22,7 +22,7 @@ from ._index import (
     table_of,
 )
 from ._inputs.options import as_bounds, as_workers
-from ._inputs.points import NO_SCHEMA, as_numbers, as_points
+from ._inputs.points import NO_SCHEMA, as_numbers, as_points_to_copy
 from ._kernels import engine
 from ._results import Array, Floats, Indices, Trace
 
@@ -80,7 +80,7 @@ class KDTree(engine.Queryable):
         missing: str = "raise",
         workers: int | None = None,
     ) -> None:
-        points, schema = as_points(X, missing)
+        points, schema = as_points_to_copy(X, missing)
         distance, layout = read_arguments(
             points, schema, metric, p, feature_weights, boxsize, algorithm, split, leaf_size, missing
         )

@@ -106,7 +106,7 @@ class Changeable(Reader):
             tails = [piece.where(~np.isin(piece.numbers, gone)) for piece in pieces if isinstance(piece, Rows)]
             pieces = [*self._locator.without(old.parts, old.n, gone), *tails]
         fresh = Rows(points, rows).where(~np.isnan(points[:, 0]))
-        settled = merger.settle([*pieces, fresh._replace(points=self.metric.embed(fresh.points, None))])
+        settled = merger.settle([*pieces, fresh._replace(points=self.metric.to_stored(fresh.points, None))])
         store = self._store_for(old, n, is_double)
         new = engine.Snapshot(old.metric, n, settled, is_double, store)
         self._review_plans(new)

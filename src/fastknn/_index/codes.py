@@ -1,6 +1,7 @@
 """Choose the patches of an index's byte codes, and drive their making."""
 
 from itertools import pairwise
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from .metric import Metric
 WIDEST_CODES = 16_384  # so that sums of products of bytes fit an int32
 
 Patch = tuple[int, int, bool]  # start, stop, whether it is a run of copies
+Codes = TypeVar("Codes", bound="engine.OwnedCodes")
 
 
 def can_code(metric: Metric) -> bool:
@@ -21,9 +23,10 @@ def can_code(metric: Metric) -> bool:
 def _resolved_ranges(index: engine.OwnedIndex, metric: Metric, smallest: int) -> list[int]:
     """The starts of subtrees whose codes can tell neighbours apart. Points stored side by side stand for those."""
     step = max(2, smallest // costs.PAIRS_IN_SMALLEST_PATCH)
-    points = index.points
+    pairs = index.points[1::step], index.points[:-1:step]
+    later, earlier = (metric.embed(points, 1) if metric.keeps_lengths else points for points in pairs)
     with np.errstate(all="ignore"):
-        gaps = (np.abs(points[1::step] / 2 - points[:-1:step] / 2) * metric.roots).mean(axis=1)
+        gaps = (np.abs(later / 2 - earlier / 2) * metric.roots).mean(axis=1)
     gaps[gaps == 0] = np.inf  # runs of copies are set apart anyway
 
     def best(cut: int | None, start: int, stop: int) -> tuple[float, list[int]]:
@@ -52,7 +55,10 @@ def choose_patches(index: engine.OwnedIndex, metric: Metric, smallest: int = cos
     return [(*ends, ends in runs) for ends in pairwise(edges)]
 
 
-def make_codes(index: engine.OwnedIndex, metric: Metric, workers: int | None) -> engine.OwnedCodes:
-    codes = engine.OwnedCodes(index, choose_patches(index, metric))
-    Team(len(index) * metric.d * costs.CODE_SECONDS, workers).run_ranges(codes.fill, codes.tile_count)
+def filled(codes: Codes, workers: int | None) -> Codes:
+    Team(codes.source.points.size * costs.CODE_SECONDS, workers).run_ranges(codes.fill, codes.tile_count)
     return codes
+
+
+def make_codes(index: engine.OwnedIndex, metric: Metric, workers: int | None) -> engine.OwnedCodes:
+    return filled(engine.OwnedCodes(index, choose_patches(index, metric)), workers)

@@ -38,6 +38,17 @@ BLIND_ROW_COST = 4  # a row of a float tile, in rows of codes
 HARMLESS_BLINDNESS = 0.05  # no cut is tried below it
 PATCH_SAVING = 0.8  # a cut must bring the cost down to this share, which sampling noise does not
 
+# A projection in front of the codes. The source is Images.
+NARROWEST_PROJECTED = 256
+COLUMNS_PER_PROJECTED_AXIS = 8
+PROJECTION_TRIAL_ROWS = 192  # a third of them are not fitted to
+PROJECTION_TRIAL_AXES = 31
+PROJECTION_TRIAL_SECONDS = 1e-6  # per column
+PROJECTION_TRIAL_SHARE = 0.03  # of what the scans have cost, or are about to
+PROJECTION_FITTED_ROWS = 512
+MOST_PASSING_PROJECTION = 0.22  # of the trial's pairs; where a search breaks even
+SCANS_BEFORE_PROJECTION = 1000  # which is about what making it costs, in scans of a batch
+
 # Building, per stored coordinate.
 COPY_SECONDS = 1e-9  # Libraries.time_build at d=128
 EMBED_SECONDS = 2e-9  # Metrics, cosine

@@ -82,8 +82,9 @@ class Metric:
         self.compiled = engine.OwnedMetric(
             self.d, self.p, report, self.kept, self.weights, self.periods, self.sphere, self.skips_missing
         )
-        self.keeps_values = not self.on_sphere and self.periods is None  # and at most drops columns
-        self.keeps_coordinates = self.compiled.keeps_coordinates
+        self.keeps_lengths = self.compiled.keeps_lengths
+        self.stores_as_given = self.compiled.keeps_coordinates or self.keeps_lengths
+        self.keeps_values = self.stores_as_given or (not self.on_sphere and self.periods is None)  # if not all columns
 
     def _set_power(self, p: Any) -> None:
         if not isinstance(p, Real):
@@ -137,12 +138,16 @@ class Metric:
         if self.sphere:
             self.sphere.require_angles(np.where(self.find_missing(points)[:, None], 0, points), name)
 
+    def to_stored(self, points: Array, workers: int | None) -> Array:
+        """What an index is built from."""
+        return points if self.stores_as_given else self.embed(points, workers)
+
     def embed(self, points: Array, workers: int | Team | None) -> Array:
         """The working coordinates."""
-        if self.keeps_coordinates:
+        if self.compiled.keeps_coordinates:
             return points
         working = np.empty((len(points), self.d))
         seconds = points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS)
         team = workers if isinstance(workers, Team) else Team(seconds, workers)
         team.run_ranges(partial(self.compiled.embed, points, working), len(points))
-        return working.astype(points.dtype, copy=False) if self.keeps_values else working
+        return working.astype(points.dtype, copy=False) if self.keeps_values and not self.on_sphere else working

@@ -35,13 +35,13 @@ class Stream(Reader):
         if not 0 < len(job) <= costs.MOST_STREAMED_QUERIES or not len(self.points):
             raise NeedsIndex
         team = Team(self.points.size * costs.STREAM_SECONDS * (1 + len(job) / 3), workers)
-        is_ready = self.metric.keeps_coordinates and self.points.dtype in (np.float32, np.float64)
+        is_ready = self.metric.stores_as_given and self.points.dtype in (np.float32, np.float64)
         longest = len(self.points) if is_ready else max(costs.STREAMED_VALUES // self.d, 4 * job.k)
         by_row = self.metric.d >= costs.NARROWEST_BY_ROW
 
         def scan(cancel: engine.CancelFlag, start: int, stop: int) -> tuple[Array, Array]:
-            working = self.metric.embed(as_reals(self.points[start:stop], "X"), 1)
-            return job.scan_points(working, start, by_row, cancel)
+            stored = self.metric.to_stored(as_reals(self.points[start:stop], "X"), 1)
+            return job.scan_points(stored, start, by_row, cancel)
 
         with progress_bar(progress, len(self.points)) as advance:
             parts = team.run_ranges(scan, len(self.points), longest, advance)

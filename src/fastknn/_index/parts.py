@@ -42,7 +42,7 @@ class Part(NamedTuple):
 class Rows(NamedTuple):
     """That have no index yet."""
 
-    points: Array  # in working coordinates
+    points: Array  # as an index would store them
     numbers: Array
 
     @property

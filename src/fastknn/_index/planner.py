@@ -1,7 +1,9 @@
 """The choice of how to run each job: tree or scan, with or without codes, on how many threads."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from .build import Layout
 from .codes import can_code, make_codes
 from .metric import Metric
 from .parts import Merger, changed, pieces_of
+from .projection import can_project, with_projection
 from .trial import tree_pays
 
 QUICK_WALK = engine.Plan(False, costs.LIGHT_NEIGHBOURS, costs.LIGHT_WORK)
@@ -53,6 +56,7 @@ class Planner:
         self._experience: dict[int, _Experience] = {}
         self._scans = self._scans_at_trial = 0
         self._searched = np.zeros(engine.MOST_PARTS + 1)  # seconds, since the parts from each place on were merged
+        self._scanned: WeakKeyDictionary[engine.OwnedIndex, float] = WeakKeyDictionary()  # seconds, before a trial
 
     def _scan_seconds(self, job: engine.Job) -> float:
         n, d = sum(len(part.index) for part in job.snapshot.parts), self.metric.d
@@ -85,7 +89,8 @@ class Planner:
         index, scans = job.snapshot.parts[0].index, self._scans + len(job)
         if index.has_tree or self.layout.algorithm == "brute" or scans < 2 * self._scans_at_trial:
             return
-        tree_seconds = costs.build_seconds(len(index), self.metric.d)
+        rows = max(len(index), costs.SMALLEST_SAMPLE * costs.SAMPLE_SHARE)  # the trial of a smaller one costs as much
+        tree_seconds = costs.build_seconds(rows, self.metric.d)
         if scans * self._scan_seconds(job) > costs.TRIAL_SHARE * tree_seconds + costs.TRIAL_SECONDS:
             self._scans_at_trial = scans
             if tree_pays(job, index, self.metric, workers):
@@ -119,6 +124,18 @@ class Planner:
         if can_code(self.metric) and self._scans >= costs.SCANS_BEFORE_CODES and any(p.codes is None for p in parts):
             coded = [p if p.codes else p._replace(codes=make_codes(p.index, self.metric, workers)) for p in parts]
             job.use(changed(job.snapshot, parts=tuple(coded)))
+
+    def _consider_projection(self, job: engine.Job, seconds: float, workers: int | None) -> None:
+        """Once for each largest part, when neither trying nor making one would add much to what its scans cost."""
+        (first, *others), d = job.snapshot.parts, self.metric.d
+        if first.codes is None or not can_project(self.metric):
+            return
+        scanned = self._scanned.get(first.index, 0) + seconds * self._queries_since_plan(job)
+        making = costs.SCANS_BEFORE_PROJECTION * len(first.index) * d * costs.CODED_SCAN_SECONDS
+        is_due = scanned > max(making, d * costs.PROJECTION_TRIAL_SECONDS / costs.PROJECTION_TRIAL_SHARE)
+        self._scanned[first.index] = -math.inf if is_due else scanned
+        if is_due:
+            job.use(changed(job.snapshot, parts=(first._replace(codes=with_projection(first.codes, workers)), *others)))
 
     def _remember(self, job: engine.Job, scans: bool, seconds: float) -> None:
         """Let the next short jobs of this kind run without planning."""
@@ -162,6 +179,7 @@ class Planner:
             self._consider_merging(job, seconds * (costs.SCANNED_PART_SHARE if scans else 1), workers)
         if scans:
             self._add_codes(job, workers)
+            self._consider_projection(job, seconds, workers)
         offer(original, job.snapshot)
         if not scans and self._mask_wastes(job, False, seconds):
             return self._plan_visible(job, workers)

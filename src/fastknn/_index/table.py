@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.arrays import require_finite
+from .._inputs.arrays import as_reals, require_finite
 from .._inputs.points import NO_SCHEMA, Schema
 from .._kernels import engine
 from .._results import Array, Block, Neighborhoods
@@ -55,7 +55,9 @@ class Table(Changeable):
     ) -> None:
         """Stored points have NaN in their missing rows, whatever the metric says of new ones."""
         self.metric, self.layout, self.schema, self.lock = metric, layout, schema, threading.RLock()
-        n, store = len(points), None if metric.keeps_coordinates else points.copy()
+        n, store = len(points), None
+        if not metric.stores_as_given:
+            store = np.array(points, np.result_type(points.dtype, np.float32), order="C")
         points, rows = points if store is None else store, None
         if (metric.skips_missing or was_stored) and (is_missing := metric.find_missing(points)).any():
             rows = np.flatnonzero(~is_missing).astype(np.int32)
@@ -64,12 +66,12 @@ class Table(Changeable):
         try:
             parts = self._index_of(points, rows, workers) if (n if rows is None else len(rows)) else ()
         except engine.BadPoint:
-            self._refuse(points, "X", schema.columns)
+            self._refuse(as_reals(points, "X"), "X", schema.columns)
         snapshot = engine.Snapshot(metric.compiled, n, parts, points.itemsize == 8, store)
         super().__init__(snapshot, points.shape[1], sole_plan(n, metric.d, layout), {})
 
     def _index_of(self, points: Array, rows: Array | None, workers: int | None) -> tuple[Part]:
-        if self.metric.keeps_coordinates:
+        if self.metric.stores_as_given:
             index = build_index(points, self.metric, self.layout, workers, rows)
         else:
             working = self.metric.embed(points if rows is None else points[rows], workers)

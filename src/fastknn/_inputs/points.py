@@ -115,6 +115,12 @@ def as_numbers(X: Any) -> tuple[Array, Schema]:
     return np.asarray(X), schema_of(X, "X")
 
 
+def as_points_to_copy(X: Any, missing: Any) -> tuple[Array, Schema]:
+    """The same, but an array of 8- or 16-bit numbers keeps its type, since an index widens them as it copies."""
+    is_narrow = type(X) is np.ndarray and X.itemsize < 4 and missing == "raise"
+    return as_numbers(X) if is_narrow else as_points(X, missing)
+
+
 def require_width(shape: tuple[int, ...], d: int) -> None:
     if shape[-1:] != (d,):
         raise ValueError(f"Q must have shape (..., {d}), like the tree's {d} columns, not {shape}")

@@ -6,7 +6,7 @@ from libc.float cimport DBL_MAX, DBL_MIN
 from libc.math cimport INFINITY, M_PI, NAN, asin, atan2, cos, fabs, floor, fmod, frexp, hypot, ldexp, nextafter
 from libc.math cimport nextafterf, pow, remainder, sin, sqrt, sqrtf
 from libc.stdint cimport INT32_MAX, INT32_MIN, INT64_MAX, INT64_MIN
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 from libc.stdlib cimport free, qsort, realloc
 from libc.string cimport memcpy, memmove, memset
 
@@ -20,8 +20,10 @@ include "base/directory.pxi"
 include "base/partition.pxi"
 include "base/median.pxi"
 include "base/extent.pxi"
+include "base/chains.pxi"
 
 include "space/metric.pxi"
+include "space/lengths.pxi"
 include "space/embed.pxi"
 include "space/bounds.pxi"
 include "space/points.pxi"
@@ -58,6 +60,7 @@ include "batch/sinks.pxi"
 include "batch/cubes.pxi"
 include "batch/codes.pxi"
 include "batch/tiles.pxi"
+include "batch/projection.pxi"
 include "batch/shortlist.pxi"
 include "batch/float_tiles.pxi"
 include "batch/batch.pxi"
@@ -91,6 +94,7 @@ include "python/index.pxi"
 include "python/top.pxi"
 include "python/build.pxi"
 include "python/codes.pxi"
+include "python/projection.pxi"
 include "python/snapshot.pxi"
 include "python/blocks.pxi"
 include "python/poll.pxi"

@@ -36,6 +36,15 @@ cdef void read_row(const Matrix* matrix, intp row, double* values) noexcept nogi
         widen_values(<float*>address(matrix, row, 0), matrix.column_step, matrix.d, values)
 
 
+cdef inline void write_row(const Matrix* points, intp row, const double* values) noexcept nogil:
+    cdef intp j
+    for j in range(points.d):
+        if points.is_double:
+            (<double*>address(points, row, j))[0] = values[j]
+        else:
+            (<float*>address(points, row, j))[0] = <float>values[j]
+
+
 cdef inline void read_columns(const Matrix* matrix, const int32_t* rows, double* columns) noexcept nogil:
     """Sixteen rows, as a vector for each column."""
     cdef intp i, j

@@ -25,7 +25,7 @@ cdef struct Meter:
     void (*on_poll)(Meter*) noexcept nogil  # or NULL
     void* context  # for `on_poll`
     bint has_allocated
-    int64_t exact_boxes, float_tiles, shared  # how often each special path ran
+    int64_t exact_boxes, float_tiles, shared, projected  # how often each special path ran
 
 
 cdef inline Meter new_meter() noexcept nogil:

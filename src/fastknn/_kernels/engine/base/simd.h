@@ -149,7 +149,16 @@ FOLD_INTS(i_total, _mm_add_epi32)
 #define i_equal(a, b) _mm256_movemask_ps(i_as_float(_mm256_cmpeq_epi32(a, b)))
 #define f_less(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LT_OQ))
 #define d_less(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ))
+#if defined(__GNUC__) && !defined(__clang__)
+/* With the intrinsics, GCC makes all the products first, and then spills and copies the sums. */
+PRIMITIVE i_reg i_dot(i_reg sum, i_reg a, i_reg b) {
+    i_reg products;
+    __asm__("vpmaddubsw %3, %2, %1; vpaddw %1, %0, %0" : "+x"(sum), "=&x"(products) : "x"(a), "x"(b));
+    return sum;
+}
+#else
 #define i_dot(sum, a, b) _mm256_add_epi16(sum, _mm256_maddubs_epi16(a, b))
+#endif
 #define i_widen(total, sum) _mm256_add_epi32(total, _mm256_madd_epi16(sum, _mm256_set1_epi16(1)))
 #define i_select(mask, a, b) f_bits(_mm256_blendv_ps(i_as_float(b), i_as_float(a), i_as_float( \
     _mm256_sllv_epi32(_mm256_set1_epi32((int)(mask)), _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24)))))

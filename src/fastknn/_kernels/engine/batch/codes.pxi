@@ -35,9 +35,24 @@ cdef struct Patch:
     int32_t* biases  # per point: minus half of the part of its coded distance that no query changes
 
 
+cdef struct Directions:
+    const uint8_t* rows  # signed, and padded with zeros like rows of codes
+    const double* offsets  # what the offset of the codes adds to each dot product
+    intp count
+    double scale  # brings their spectral norm down to at most 1
+
+
+cdef struct Projection:
+    # Of one patch; see projection.pxi.
+    const Directions* directions
+    const Patch* patch  # the codes of the projected points, in the same order; or NULL
+    uint8_t* rows  # the patch's own codes once more, by row, in that order
+
+
 cdef struct Codebook:
     Patch* patches
     intp count
+    const Projection* projections  # one for each patch, or NULL
 
 
 cdef struct Rounding:
@@ -61,6 +76,23 @@ cdef intp block_stride(intp blocks) noexcept nogil:
         while b:
             a, b = b, a % b
     return stride
+
+
+cdef inline intp first_spot_of(const Patch* patch, intp block, intp stride) noexcept nogil:
+    return patch.start + block * stride % vectors_for(patch.stop - patch.start) * LANES
+
+
+cdef inline int32_t* first_quad_of(const Patch* patch, intp block, intp lane) noexcept nogil:
+    """A point's other quads follow, TILE_BLOCKS vectors apart."""
+    cdef intp place = block % TILE_BLOCKS
+    return <int32_t*>patch.tiles + ((block - place) * patch.quads + place) * LANES + lane
+
+
+cdef inline void read_codes(const Patch* patch, intp block, intp lane, uint8_t* codes) noexcept nogil:
+    cdef const int32_t* source = first_quad_of(patch, block, lane)
+    cdef intp quad
+    for quad in range(patch.quads):
+        (<int32_t*>codes)[quad] = source[quad * TILE_BLOCKS * LANES]
 
 
 cdef inline vf scaled_from(
@@ -129,6 +161,10 @@ cdef inline intp tiles_for(intp n) noexcept nogil:
     return (vectors_for(n) + TILE_BLOCKS - 1) // TILE_BLOCKS
 
 
+cdef inline intp tiles_of(const Patch* patch) noexcept nogil:
+    return tiles_for(patch.stop - patch.start)
+
+
 cdef inline intp patch_values(intp d) noexcept nogil:
     return 5 * padded(d)
 
@@ -155,8 +191,8 @@ cdef void patch_open(Patch* patch, const Space* space, double* values, double* s
 
 
 cdef inline intp encoding_scratch(intp d) noexcept nogil:
-    """In doubles: a box, a block of points, and one point's codes in two forms."""
-    return (2 + LANES + 1) * padded(d)
+    """In doubles: a box, a block of points, one point's codes, and the block's as bytes."""
+    return (2 + LANES + 1 + LANES // sizeof(double)) * padded(d)
 
 
 cdef double encode_tiles(
@@ -166,8 +202,8 @@ cdef double encode_tiles(
 
     `scratch` is zero. It is left with their box at its start: the padded lows, and then the highs.
     """
-    cdef intp d = space.points.d, size = padded(d), blocks = vectors_for(patch.stop - patch.start)
-    cdef intp stride = block_stride(blocks), block, place, first, lane, quad
+    cdef intp d = space.points.d, size = padded(d), block, first, lane, quad
+    cdef intp stride = block_stride(vectors_for(patch.stop - patch.start))
     cdef int32_t* codes = <int32_t*>(scratch + (2 + LANES) * size)
     cdef int32_t* quads = codes + size
     cdef int32_t* target
@@ -177,7 +213,7 @@ cdef double encode_tiles(
     for lane in range(size):
         scratch[lane], scratch[size + lane] = INFINITY, -INFINITY
     for block in range(start * TILE_BLOCKS, stop * TILE_BLOCKS):
-        first, place = patch.start + block * stride % blocks * LANES, block % TILE_BLOCKS
+        first = first_spot_of(patch, block, stride)
         patch.clipped[block] = 0
         for lane in range(LANES):
             rows[lane] = row_at(space, min(first + lane, patch.stop - 1), scratch + (2 + lane) * size)
@@ -188,10 +224,11 @@ cdef double encode_tiles(
                 residual = max(residual, rounding.residual)
                 patch.clipped[block] |= (rounding.overshoot > 0) << lane
                 patch.biases[block * LANES + lane] = -(own_part(patch, codes) // 2)
-                to_bytes(codes, size, 0, <uint8_t*>quads)
-                target = <int32_t*>patch.tiles + ((block - place) * patch.quads + place) * LANES + lane
-                for quad in range(patch.quads):
-                    target[quad * TILE_BLOCKS * LANES] = quads[quad]
+                to_bytes(codes, size, 0, <uint8_t*>quads + lane * size)
+        for quad in range(patch.quads if patch.has_codes else 0):
+            target = first_quad_of(patch, block, 0) + quad * TILE_BLOCKS * LANES
+            for lane in range(LANES):
+                target[lane] = quads[lane * (size // QUAD) + quad]
         if not charge(meter, 4 * LANES * d):
             break
     return residual

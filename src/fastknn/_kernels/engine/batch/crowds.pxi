@@ -122,7 +122,7 @@ cdef intp cut_queries(Batch* batch, const int32_t* listed, intp count, Workspace
     """Point the batch to a partitioned copy of the listed queries. Returns the number of splits."""
     cdef Index copy
     cdef Builder builder
-    cdef intp size = index_bytes(count, batch.metric.d, batch.queries.is_double), i
+    cdef intp size = index_bytes(count, batch.metric, batch.queries.is_double), i
     cdef intp scratch = split_scratch_bytes(batch.queries.is_double, count)
     if reserve(&workspace.ordered, 2 * CACHE_LINE + size + scratch, &workspace.meter) == NULL:
         return 0

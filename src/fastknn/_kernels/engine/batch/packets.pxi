@@ -175,7 +175,7 @@ cdef void packer_open(Packer* packer, const Batch* batch, Search* search, Sink* 
     cdef intp i
     packer.batch, packer.search, packer.sink, packer.left = batch, search, sink, left
     packer.pause = packer.next_pause = 0
-    packer.copies.metric, packer.copies.rows = batch.metric, packer.copied_rows
+    packer.copies.metric, packer.copies.rows, packer.copies.by_row = batch.metric, packer.copied_rows, False
     packer.copies.points = Matrix(<char*>packer.copied_points, True, LANES * MOST_RANKS, batch.metric.d, FRAME_AXES, 1)
     for i in range(MOST_SEGMENTS):
         packer.stops[i] = PACKET_PLACES

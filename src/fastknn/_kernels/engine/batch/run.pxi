@@ -21,7 +21,9 @@ cdef Status run_batch(Batch* batch, intp start, intp stop, Sink* sink, Workspace
     while start < stop and workspace.meter.status == OK:
         batch.first, batch.queries.data, batch.queries.n = start, address(&whole, start, 0), stop - start
         if embeds:
-            if batch.queries.n * d > EMBEDDED_VALUES:
+            if batch.scans:
+                batch.queries.n = scan_group_size(batch)
+            elif batch.queries.n * d > EMBEDDED_VALUES:
                 batch.queries.n = EMBEDDED_VALUES // d
             working = <double*>reserve(&workspace.embedded, batch.queries.n * d * sizeof(double), &workspace.meter)
             if working != NULL:

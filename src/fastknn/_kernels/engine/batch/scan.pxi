@@ -2,11 +2,13 @@
 # in the cache. The lanes that the codes cannot rule out go to the same filter and collectors as a leaf of the tree.
 #
 # Uses: space/metric, space/bounds, space/points, space/refine, tree/nodes, tree/homes, tree/boxes, search/candidates,
-#       search/search, search/drain, search/walk, search/dispatch, batch/codes, batch/tiles, batch/shortlist,
-#       batch/float_tiles, batch/batch
+#       search/search, search/drain, search/walk, search/dispatch, batch/codes, batch/tiles, batch/projection,
+#       batch/shortlist, batch/float_tiles, batch/batch
 
 cdef enum:
     PANEL_BYTES = 192 * 1024
+    PROJECTED_PANEL_BYTES = 384 * 1024  # of which each query reads little
+    SPARE_PROJECTIONS = 3  # a panel gives them up once so many more have failed than paid
     FEWEST_BLIND = 3  # queries; a float tile costs about as much as the keys of two
     FEWEST_UNCODED_BLIND = 4  # or of three, where every row is read in order
     SETTLED_BLOCKS = 16  # before so many, rows pass because the threshold is still loose
@@ -22,7 +24,9 @@ cdef struct Group:
     Search** members  # of those, the ones that scan the present patch
     intp member_count
     CodedQuery* coded  # for each member
+    CodedQuery* projected  # likewise
     Candidates* shortlists  # likewise
+    const Projection* projection  # of the present patch, or NULL
     Scores* scores
     int32_t* codes  # scratch for one query
     Blind* blind
@@ -96,7 +100,7 @@ cdef inline bint is_blind(
         return False
     for i in range(survivors.count):
         passed += lane_count(survivors.lanes[i])
-    cdef double admitted = shortlist_room(&search.goal) / <double>(LANES * panel.done)
+    cdef double admitted = shortlist_room(&search.goal, QUAD * patch.quads) / <double>(LANES * panel.done)
     return passed > (BLIND_SHARE + admitted) * LANES * panel.count
 
 
@@ -130,21 +134,23 @@ cdef inline void take_scores(const Patch* patch, const Panel* panel, Group* grou
 
 
 cdef void scan_panel(const Patch* patch, const Panel* panel, Group* group) noexcept nogil:
-    cdef int32_t limits[TILE_QUERIES]
     cdef double steps[TILE_QUERIES]
-    cdef intp first = 0, block, q
+    cdef intp first = 0, credit = 0 if group.projection == NULL else SPARE_PROJECTIONS, q
     cdef int together
     # A block of codes is about as much work as one point.
     while first < group.member_count and charge(group.meter, panel.count * QUAD * patch.quads * TILE_QUERIES):
         together = TILE_QUERIES if group.member_count - first >= TILE_QUERIES else 1
         for q in range(together):
             steps[q] = steps_to_threshold(patch, group.members[first + q])
-            limits[q] = code_limit(patch, group.coded + first + q, steps[q])
-        test_panel(patch, panel, group.coded[first].quads, limits, together, group.scores)
+        if credit > 0 and test_by_projection(
+            patch, group.projection, panel, group.coded + first, group.projected + first, steps, together, group.scores
+        ):
+            group.meter.projected += 1
+            credit += 1
+        else:
+            credit -= 1
+            test_queries(patch, panel, group.coded + first, steps, together, group.scores)
         for q in range(together):
-            if counts_overshoot(patch, group.coded + first + q, steps[q]):
-                for block in range(panel.count):
-                    group.scores.masks[q][block] |= patch.clipped[panel.first + block]
             take_scores(patch, panel, group, first + q, q)
         first += together
     scan_for_the_blind(patch, panel, group)
@@ -159,7 +165,8 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
     if patch.is_run:
         stop = end_of_copies(group.members[0], patch.start, stop)
     cdef intp blocks = vectors_for(stop - patch.start), stride = block_stride(blocks) if patch.has_codes else 1
-    cdef intp widest = max(4, min(PANEL_BYTES // (4 * LANES * d) * 4, <intp>PANEL_BLOCKS))
+    cdef intp panel_bytes = PANEL_BYTES if group.projection == NULL else PROJECTED_PANEL_BYTES
+    cdef intp widest = max(4, min(panel_bytes // (4 * LANES * d) * 4, <intp>PANEL_BLOCKS))
     cdef bint takes_tiles = patch.has_cube and patch.norm == EUCLIDEAN and d >= LANES
     takes_tiles &= FEWEST_UNCODED_BLIND <= group.member_count <= BLIND_QUERIES
     if patch.has_codes:
@@ -167,6 +174,9 @@ cdef void scan_patch(const Patch* patch, Group* group, bint thresholds_fall) noe
     cdef Panel panel
     for i in range(group.member_count if patch.has_codes else 0):
         encode_query(patch, group.members[i].query.origin, group.codes, group.coded + i)
+        if group.projection != NULL:
+            group.projected[i].quads = group.projected.quads + i * group.projection.patch.quads
+            project_query(patch, group.projection, group.codes, group.projected + i)
         group.shortlists[i].count, group.shortlists[i].limit = 0, group.members[i].goal.k
     # A share is whole tiles.
     cdef intp tiles = tiles_for(stop - patch.start), first = tiles * group.share // group.shares * TILE_BLOCKS
@@ -210,7 +220,9 @@ cdef void scan_patches(const Codebook* book, Group* group, bint at_home) noexcep
     cdef Search* search
     cdef intp place, i
     for place in range(book.count):
-        patch, group.member_count = book.patches + place, 0
+        patch, group.member_count, group.projection = book.patches + place, 0, NULL
+        if book.projections != NULL and book.projections[place].patch != NULL:
+            group.projection = book.projections + place
         for i in range(group.entered_count):
             search = group.entered[i]
             if (patch.start <= search.walk.home < patch.stop) == at_home and (at_home or reaches(search, patch)):
@@ -223,7 +235,7 @@ cdef void scan_patches(const Codebook* book, Group* group, bint at_home) noexcep
 cdef void scan_segment(const Segment* segment, Group* group) noexcept nogil:
     cdef const Index* index = &segment.index
     cdef Patch whole
-    cdef Codebook book = Codebook(&whole, 1)
+    cdef Codebook book = Codebook(&whole, 1, NULL)
     cdef Search* search
     cdef intp slot, i
     if segment.codes == NULL:

@@ -1,10 +1,11 @@
 # Running a batch by scans, a group of queries at a time.
 #
-# Uses: search/candidates, search/search, batch/sinks, batch/codes, batch/tiles, batch/shortlist, batch/float_tiles,
-#       batch/batch, batch/scan, batch/stream
+# Uses: search/candidates, search/search, batch/sinks, batch/codes, batch/tiles, batch/projection, batch/shortlist,
+#       batch/float_tiles, batch/batch, batch/scan, batch/stream
 
 cdef enum:
     GROUP_QUERIES = 512  # at most
+    GROUP_CODE_BYTES = 256 * 1024  # they stay in the cache beside a panel
     GROUP_HITS = 1 << 23  # the most that a group's searches may hold, should every row be a hit
     VALUES_PER_GROUP_TILE = 1 << 16  # a group has four queries for each so many stored coordinates
 
@@ -13,19 +14,20 @@ cdef intp scan_group_size(const Batch* batch) noexcept nogil:
     """A large group shares each trip to memory among many queries; a small one keeps its own state in the cache."""
     cdef intp n = batch.segments.index.space.points.n if batch.segment_count else 0, d = batch.metric.d
     cdef bint is_limited = batch.goal.k < ANY_NUMBER and not batch.goal.keeps_ties
-    cdef intp held = 4 * d + (
-        2 * SHORTLIST_PER_NEIGHBOUR * batch.goal.k if is_limited else n // 2
-    ) * batch.goal.collector.keeps_neighbours
-    cdef intp size = max(<intp>BLIND_QUERIES, TILE_QUERIES * (n * d // VALUES_PER_GROUP_TILE))
+    cdef intp kept = 2 * shortlist_room(&batch.goal, d) if is_limited else n // 2
+    cdef intp held = 4 * d + kept * batch.goal.collector.keeps_neighbours
+    cdef intp tiles = min(n * d // VALUES_PER_GROUP_TILE, GROUP_CODE_BYTES // (TILE_QUERIES * d))
+    cdef intp size = max(<intp>BLIND_QUERIES, TILE_QUERIES * tiles)
     return min(size, <intp>GROUP_QUERIES, batch.queries.n, max(<intp>TILE_QUERIES, GROUP_HITS // held))
 
 
 cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* workspace) noexcept nogil:
     cdef intp d = batch.metric.d, quads = (d + QUAD - 1) // QUAD, i
-    cdef intp listed = shortlist_room(&batch.goal)
-    cdef intp per_search = sizeof(CodedQuery) + sizeof(Candidates) + 2 * sizeof(Search*)
-    per_search += (quads + 2 * listed) * sizeof(int32_t)
-    cdef intp size = sizeof(Scores) + sizeof(Blind) + blind_bytes(d) + room * per_search + padded(d) * sizeof(int32_t)
+    cdef intp listed = shortlist_room(&batch.goal, d)
+    cdef intp codes = 2 * padded(d) + MOST_PROJECTED_AXES  # which is room for a row of them too
+    cdef intp per_search = 2 * sizeof(CodedQuery) + sizeof(Candidates) + 2 * sizeof(Search*)
+    per_search += (quads + 2 * listed) * sizeof(int32_t) + MOST_PROJECTED_AXES
+    cdef intp size = sizeof(Scores) + sizeof(Blind) + blind_bytes(d) + room * per_search + codes * sizeof(int32_t)
     group.meter, group.searches = &workspace.meter, open_searches(workspace, batch, room)
     reserve(&workspace.scratch, CACHE_LINE + size, group.meter)
     if group.meter.status != OK:
@@ -35,13 +37,15 @@ cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* wor
     group.blind = <Blind*>(group.scores + 1)
     blind_open(group.blind, d, <char*>(group.blind + 1))
     group.coded = <CodedQuery*>(<char*>(group.blind + 1) + blind_bytes(d))
-    group.shortlists = <Candidates*>(group.coded + room)
+    group.projected = group.coded + room
+    group.shortlists = <Candidates*>(group.projected + room)
     group.entered = <Search**>(group.shortlists + room)
     group.members = group.entered + room
     group.codes = <int32_t*>(group.members + room)
+    group.projected.quads = group.codes + codes + room * (quads + 2 * listed)  # also what `dot_rows` over-reads
     for i in range(room):
-        group.coded[i].quads = group.codes + padded(d) + i * quads
-        group.shortlists[i].keys = group.codes + padded(d) + room * quads + 2 * i * listed
+        group.coded[i].quads = group.codes + codes + i * quads
+        group.shortlists[i].keys = group.codes + codes + room * quads + 2 * i * listed
         group.shortlists[i].spots, group.shortlists[i].room = group.shortlists[i].keys + listed, listed - OVERREAD
     return True
 

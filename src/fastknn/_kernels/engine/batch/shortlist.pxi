@@ -1,16 +1,20 @@
 # Most rows that pass a scan's falling threshold are beaten later on. So they wait in a shortlist, under the distance of
 # their codes, and the k-th of those lowers the threshold. Only what is left at the end is read in floats.
 #
-# Uses: space/metric, space/bounds, space/refine, tree/nodes, search/candidates, search/search, search/dispatch,
-#       batch/codes, batch/tiles
+# Uses: space/metric, space/bounds, space/refine, tree/nodes, search/candidates, search/sort, search/search,
+#       search/drain, search/dispatch, batch/codes, batch/tiles
 
 cdef enum:
     SHORTLIST_PER_NEIGHBOUR = 12  # the pads of the codes admit several rows for each that is wanted
     SPARE_SHORTLIST = 256
+    DOUBLING_COLUMNS = 384  # distances bunch in more columns, so that the pads admit more rows
+    MOST_ADDED_ROOM = 1 << 14
 
 
-cdef inline intp shortlist_room(const Goal* goal) noexcept nogil:
-    return padded(SHORTLIST_PER_NEIGHBOUR * goal.k + SPARE_SHORTLIST) + OVERREAD if goal.k < ANY_NUMBER else 0
+cdef inline intp shortlist_room(const Goal* goal, intp d) noexcept nogil:
+    cdef intp room = SHORTLIST_PER_NEIGHBOUR * goal.k + SPARE_SHORTLIST
+    room += min(room * d // DOUBLING_COLUMNS, <intp>MOST_ADDED_ROOM)
+    return padded(room) + OVERREAD if goal.k < ANY_NUMBER else 0
 
 
 cdef inline bint can_shortlist(const Patch* patch, const Search* search) noexcept nogil:
@@ -19,38 +23,55 @@ cdef inline bint can_shortlist(const Patch* patch, const Search* search) noexcep
 
 
 cdef inline void drop_out_of_reach(
-    const Patch* patch, const CodedQuery* query, const Search* search, Candidates* shortlist, int32_t below
+    const Patch* patch, const CodedQuery* query, const Search* search, Candidates* shortlist
 ) noexcept nogil:
     cdef double reach = code_reach(patch, query, steps_to_threshold(patch, search))
-    keep_between(shortlist, below, <int32_t>min(reach + 2, <double>INT32_MAX))
+    keep_between(shortlist, -1, <int32_t>min(reach + 2, <double>INT32_MAX))
 
 
-cdef void filter_shortlisted(Search* search, const Candidates* shortlist, int32_t above) noexcept nogil:
-    """Those whose coded distances are below a value."""
-    cdef int32_t spots[2 * LANES]
-    cdef int32_t masks[2 * LANES]
-    cdef unsigned lanes
-    cdef intp v
-    for v in range(vectors_for(shortlist.count)):
-        vi_store(masks, vi_splat(1))
-        lanes = vi_less(vi_load(shortlist.keys + v * LANES), vi_splat(above)) & first_lanes(shortlist.count - v * LANES)
-        vi_pack(spots, vi_load(shortlist.spots + v * LANES), lanes)
-        if charge(search.meter, refine_work(&search.index.space, lane_count(lanes))):
-            filter_blocks(search, spots, masks, lane_count(lanes))
+cdef void filter_shortlisted(Search* search, const Candidates* shortlist) noexcept nogil:
+    cdef int32_t spots[LEAF_SPOTS + LANES]
+    cdef int32_t masks[LEAF_SPOTS + LANES]
+    cdef intp done = 0, count, i
+    while done < shortlist.count:
+        count = min(shortlist.count - done, <intp>LEAF_SPOTS)
+        for i in range(count):
+            spots[i], masks[i] = shortlist.spots[done + i], 1
+        if charge(search.meter, refine_work(&search.index.space, count)):
+            filter_blocks(search, spots, masks, count)
+        done += count
+
+
+cdef void refine_best(Search* search, Candidates* shortlist) noexcept nogil:
+    """As many as the heap lacks. Few of them will lose, so a filter would only read them twice."""
+    cdef Candidates* buffer = &search.candidates
+    cdef intp count = shortlist.count, best = min(count, search.goal.k - search.result.heap.size), i
+    cdef intp waiting = buffer.count  # clipped rows, which have been filtered
+    if best == 0 or not candidates_reserve(buffer, waiting + count, search.meter):
+        return
+    memcpy(buffer.keys + waiting, shortlist.keys, count * sizeof(int32_t))
+    memcpy(buffer.spots + waiting, shortlist.spots, count * sizeof(int32_t))
+    sort_by_key(buffer, waiting, count, BLUR, search.meter)
+    if search.meter.status != OK:
+        return
+    shortlist.count = count - best
+    for i in range(shortlist.count):
+        shortlist.keys[i] = buffer.sorted_keys[waiting + best + i] & ~BLUR
+        shortlist.spots[i] = buffer.sorted_spots[waiting + best + i]
+    buffer.chosen, buffer.count = buffer.sorted_spots + waiting, best
+    refine_chosen(&search, 1)
+    lower_to_bound(search)
+    buffer.count = waiting
+    keep_between(buffer, -1, search.thresholds.passing + 1)
 
 
 cdef void empty_shortlist(
     const Patch* patch, const CodedQuery* query, Search* search, Candidates* shortlist
 ) noexcept nogil:
-    """The best k go first, since their keys give a threshold that spares many of the others."""
-    cdef int32_t kth
-    if shortlist.count > search.goal.k + LANES // 2:
-        kth = bound_on_kth(shortlist, search.goal.k)
-        filter_shortlisted(search, shortlist, kth)
-        if search.candidates.count:
-            search.goal.collector.make_room(search)
-        drop_out_of_reach(patch, query, search, shortlist, kth - 1)
-    filter_shortlisted(search, shortlist, INT32_MAX)
+    """The best go first, since their distances give a threshold that spares many of the others."""
+    refine_best(search, shortlist)
+    drop_out_of_reach(patch, query, search, shortlist)
+    filter_shortlisted(search, shortlist)
     shortlist.count, shortlist.limit = 0, search.goal.k
 
 
@@ -59,15 +80,15 @@ cdef void tighten_by_codes(
 ) noexcept nogil:
     cdef const Bounds* bounds = &search.index.space.bounds
     cdef int32_t kth = bound_on_kth(shortlist, search.goal.k)
-    cdef double steps = sqrt(kth) if patch.norm == EUCLIDEAN else kth
+    cdef double steps = sqrt(kth) if patch.norm == EUCLIDEAN else kth, norm
     if kth < INT32_MAX:
         steps += patch.residual + query.rounding.residual + query.rounding.overshoot
         steps += overshoot_error(query.rounding.overshoot, QUAD * patch.quads)
+        norm = steps * patch.step * bounds.unit + bounds.slack
         search.thresholds.passing = min(
-            search.thresholds.passing,
-            threshold_for_norm(bounds, search.thresholds.margin.slack, steps * patch.step * bounds.unit),
+            search.thresholds.passing, threshold_for_norm(bounds, search.thresholds.margin.slack, norm)
         )
-        drop_out_of_reach(patch, query, search, shortlist, -1)
+        drop_out_of_reach(patch, query, search, shortlist)
     if 4 * shortlist.count > 3 * shortlist.room:
         empty_shortlist(patch, query, search, shortlist)
     shortlist.limit = min(

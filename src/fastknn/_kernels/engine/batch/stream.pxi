@@ -18,6 +18,7 @@ cdef inline bint can_borrow(const Matrix* points, intp stop) noexcept nogil:
 cdef inline bint keys_show_faults(const Batch* batch) noexcept nogil:
     """A sum carries NaN and inf into the key of any row that has them, and of the row that over-reads them."""
     cdef bint is_summed = batch.metric.norm == EUCLIDEAN or batch.metric.norm == MANHATTAN
+    is_summed &= not batch.metric.keeps_lengths
     return is_summed and batch.metric.periods == NULL and batch.goal.hidden == NULL and not batch.metric.skips_missing
 
 
@@ -29,6 +30,8 @@ cdef inline void require_storable(double largest, bint is_double, Meter* meter) 
 cdef void scan_borrowed(const Batch* batch, const Segment* chunk, Group* group) noexcept nogil:
     """The rows are read once: unless a key gives cause, they are not checked by themselves."""
     cdef const Matrix* points = &chunk.index.space.points
+    if batch.metric.keeps_lengths:
+        require_storable(measure_spots(&chunk.index.space, 0, points.n), points.is_double, group.meter)
     group.searches.candidates.largest_key = 0
     scan_segment(chunk, group)
     if group.searches.candidates.largest_key >= OPEN or not keys_show_faults(batch):
@@ -44,12 +47,13 @@ cdef void scan_stream(const Batch* batch, Group* group, Buffer* memory) noexcept
     cdef intp room = min(max(<intp>LANES, chunk_bytes // (d * (4 << source.is_double))), source.n)
     cdef intp cube_bytes = (patch_values(d) + cube_scratch(d)) * sizeof(double)
     cdef Patch patch
-    cdef Codebook book = Codebook(&patch, 1)
+    cdef Codebook book = Codebook(&patch, 1, NULL)
     cdef Segment chunk
     cdef Space* space = &chunk.index.space
     cdef bint is_read_once = batch.stream_by_row and can_borrow(&source, 0) and keys_show_faults(batch)
     cdef intp longest = room * (LONGER_IF_READ_ONCE if is_read_once else 1)
-    cdef intp size = cube_bytes + index_bytes(room, d, source.is_double) + longest * sizeof(int32_t)  # rows come last
+    cdef intp size = cube_bytes + index_bytes(room, batch.metric, source.is_double)
+    size += longest * sizeof(int32_t)  # the rows come last
     if reserve(memory, CACHE_LINE + size, group.meter) == NULL:
         return
     cdef double* cube = <double*>memset(on_cache_line(memory.data), 0, cube_bytes)

@@ -129,11 +129,25 @@ cdef inline void test_by_norm(
         test_tiles(patch, CHEBYSHEV, panel, quads, limits, query_count, results)
 
 
-cdef void test_panel(
-    const Patch* patch, const Panel* panel, const int32_t* quads, const int32_t* limits, int query_count,
-    Scores* results,
+cdef inline void pass_clipped(
+    const Patch* patch, const Panel* panel, const CodedQuery* query, double steps, int32_t* masks
 ) noexcept nogil:
-    if query_count == TILE_QUERIES:
-        test_by_norm(patch, panel, quads, limits, TILE_QUERIES, results)
+    cdef intp block
+    for block in range(panel.count if counts_overshoot(patch, query, steps) else 0):
+        masks[block] |= patch.clipped[panel.first + block]
+
+
+cdef void test_queries(
+    const Patch* patch, const Panel* panel, const CodedQuery* queries, const double* steps, int count, Scores* results
+) noexcept nogil:
+    """One query or TILE_QUERIES, whose quads lie side by side. Every row within so many steps passes."""
+    cdef int32_t limits[TILE_QUERIES]
+    cdef int q
+    for q in range(count):
+        limits[q] = code_limit(patch, queries + q, steps[q])
+    if count == TILE_QUERIES:
+        test_by_norm(patch, panel, queries.quads, limits, TILE_QUERIES, results)
     else:
-        test_by_norm(patch, panel, quads, limits, 1, results)
+        test_by_norm(patch, panel, queries.quads, limits, 1, results)
+    for q in range(count):
+        pass_clipped(patch, panel, queries + q, steps[q], results.masks[q])

@@ -34,13 +34,28 @@ cdef int fill_index(OwnedIndex built, cnp.ndarray points, bint in_order, team) e
     return built.index.space.points.is_double or largest <= LARGEST_FLOAT32_POINT
 
 
+cdef cnp.ndarray points_to_cut(OwnedIndex built, cnp.ndarray points, team):
+    if not built.index.space.metric.keeps_lengths:
+        return points
+    units = np.empty((len(points), built.index.space.points.d), points.dtype)
+    if team is None:
+        built.write_unit_vectors(points, units, None, 0, len(built))
+    else:
+        team.run_ranges(partial(built.write_unit_vectors, points, units), len(built))
+    return units
+
+
 cpdef OwnedIndex build_index(
     OwnedMetric metric, Recipe recipe, cnp.ndarray points, cnp.ndarray chosen=None, cnp.ndarray rows=None, team=None
 ):
-    """Index points in working coordinates: all, or those at the `chosen` places. `rows` gives each place's row, if it
-    is not the place itself. Both are int32. A team has `run_ranges`, and `grow` for all the splits in preorder."""
+    """Index points as they are to be stored: all, or those at the `chosen` places. `rows` gives each place's row, if
+    it is not the place itself. Both are int32. A team has `run_ranges`, and `grow` for all the splits in preorder."""
+    if metric.metric.keeps_lengths and not (recipe.by_row and (recipe.gathers or recipe.rule is None)):
+        raise ValueError("points that are kept with their lengths must be stored by row")
     if metric.metric.needs_double:
         points = points.astype(np.float64, copy=False)
+    elif cnp.PyArray_ITEMSIZE(points) < sizeof(float) and (recipe.gathers or chosen is not None):
+        points = points.astype(np.float32)  # they are not read in order
     cdef intp n = len(points if chosen is None else chosen), leaf_size = min(recipe.leaf_size, n)
     cdef OwnedIndex built = OwnedIndex.__new__(OwnedIndex, n, metric, matrix_of(points).is_double, recipe.by_row)
     number_spots(built, None, team)
@@ -48,7 +63,7 @@ cpdef OwnedIndex build_index(
         number_spots(built, chosen, team)
     cdef bint fits = recipe.gathers or fill_index(built, points, chosen is None, team)
     if fits and recipe.rule is not None:
-        source = points if recipe.gathers else None
+        source = points_to_cut(built, points, team) if recipe.gathers else None
         if team is None:
             built.link(built.grow(source, recipe.rule, leaf_size, None, 0, n, 0, False), leaf_size)
         else:

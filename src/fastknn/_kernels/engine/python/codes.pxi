@@ -2,6 +2,8 @@
 #
 # Uses: space/points, batch/cubes, batch/codes, python/arrays, python/calling, python/index
 
+LARGEST_EUCLIDEAN_P = LARGEST_EUCLIDEAN_CODE
+
 
 def half_cube_width(OwnedIndex source not None, intp start, intp stop):
     """Of the cube that a patch of these spots would have."""
@@ -10,25 +12,25 @@ def half_cube_width(OwnedIndex source not None, intp start, intp stop):
     return fit_cube(&source.index.space, start, stop, <double*>data_of(scratch), <double*>data_of(scratch) + d)
 
 
-@cython.final
 cdef class OwnedCodes:
     """The codes of an index, in patches of (start, stop, whether it is a run of copies). Call `fill` on every tile."""
 
     cdef Codebook book
     cdef double* lows  # the box of them all
     cdef double* highs
-    cdef OwnedIndex source
+    cdef readonly OwnedIndex source
+    cdef readonly list patches
     cdef list owners
     cdef readonly intp tile_count
 
-    def __cinit__(self, OwnedIndex source not None, list patches):
+    def __init__(self, OwnedIndex source not None, list patches):
         cdef const Space* space = &source.index.space
         cdef intp d = space.points.d, size = padded(d)
         cdef intp tile_bytes = TILE_BLOCKS * LANES * QUAD * ((d + QUAD - 1) // QUAD)
         cdef intp count = len(patches), first_tile = 0, j
-        self.source, self.owners = source, []
+        self.source, self.patches, self.owners = source, patches, []
         self.tile_count = sum([tiles_for(stop - start) for start, stop, _ in patches])
-        self.book = Codebook(<Patch*>allocate(self.owners, count * sizeof(Patch)), count)
+        self.book = Codebook(<Patch*>allocate(self.owners, count * sizeof(Patch)), count, NULL)
         cdef intp blocks = self.tile_count * TILE_BLOCKS
         cdef uint8_t* tiles = <uint8_t*>allocate(self.owners, self.tile_count * tile_bytes)
         cdef int32_t* biases = <int32_t*>allocate(self.owners, blocks * (LANES * sizeof(int32_t) + sizeof(uint16_t)))
@@ -46,13 +48,13 @@ cdef class OwnedCodes:
             patch.clipped = <uint16_t*>(biases + blocks * LANES) + first_tile * TILE_BLOCKS
             patch_open(patch, space, self.highs + size + j * patch_values(d), scratch)
             patch.has_codes, patch.residual = patch.has_cube, 0
-            first_tile += tiles_for(patch.stop - patch.start)
+            first_tile += tiles_of(patch)
 
     def fill(self, CancelFlag cancel, intp start, intp stop):
         """Encode a range of the tiles of all the patches."""
         cdef intp place, tiles
         for place in range(self.book.count):
-            tiles = tiles_for(self.book.patches[place].stop - self.book.patches[place].start)
+            tiles = tiles_of(self.book.patches + place)
             if start < tiles and stop > 0:
                 self.fill_patch(self.book.patches + place, max(start, 0), min(stop, tiles), cancel)
             start, stop = start - tiles, stop - tiles
@@ -76,6 +78,20 @@ cdef class OwnedCodes:
                 patch.highs[j] = max(patch.highs[j], value_at(&box, 1, j))
                 self.lows[j], self.highs[j] = min(self.lows[j], patch.lows[j]), max(self.highs[j], patch.highs[j])
         return 0
+
+    def sample(self, intp count):
+        """The centred codes of up to so many rows from all over the largest patch that has codes, as float32."""
+        cdef const Patch* patch = self.book.patches
+        cdef const Patch* other
+        cdef intp blocks = 0, place
+        for place in range(self.book.count):
+            other = self.book.patches + place
+            if other.has_codes and vectors_for(other.stop - other.start) > blocks:
+                patch, blocks = other, vectors_for(other.stop - other.start)
+        codes = np.empty((min(count, blocks * LANES), QUAD * patch.quads), np.uint8)
+        for place in range(len(codes)):
+            read_codes(patch, place % blocks, place // blocks, <uint8_t*>data_of(codes) + place * QUAD * patch.quads)
+        return np.subtract(codes[:, :self.source.index.space.points.d], CODE_LIMIT, dtype=np.float32)
 
     def __len__(self):
         return self.book.count

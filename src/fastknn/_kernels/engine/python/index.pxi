@@ -1,11 +1,24 @@
 # The owner of an Index, and the steps of building one.
 #
-# Uses: space/points, tree/nodes, tree/split, tree/link, tree/boxes, python/arrays, python/calling, python/metric
+# Uses: space/embed, space/points, tree/nodes, tree/split, tree/link, tree/boxes, python/arrays, python/calling,
+#       python/metric
+
+cdef enum:
+    WIDENED_VALUES = 1 << 16
 
 LEAF_SIZE = LEAF_SPOTS
 CODE_STEPS = 2 * CODE_LIMIT
 RULES = {"auto": AUTO, "midpoint": MIDPOINT, "variance": VARIANCE, "cycle": CYCLE}
 SPLIT = np.dtype([("value", "f8"), ("start", "i4"), ("middle", "i4"), ("stop", "i4"), ("axis", "u2"), ("depth", "u2")])
+
+
+cdef double fill_in_call(
+    Space* space, Matrix source, bint in_order, CancelFlag cancel, intp start, intp stop
+) except -1:
+    cdef Meter meter = begin_call(cancel)
+    cdef double largest = fill_spots(space, &source, in_order, start, stop, &meter)
+    end_call(&meter)
+    return largest
 
 
 @cython.final
@@ -20,7 +33,7 @@ cdef class OwnedIndex:
     def __cinit__(self, intp n, OwnedMetric metric not None, bint is_double, bint by_row):
         self.metric, self.owners = metric, []
         # One allocation, since NumPy asks for huge pages from 4 MiB up.
-        cdef char* memory = <char*>allocate(self.owners, index_bytes(n, metric.metric.d, is_double))
+        cdef char* memory = <char*>allocate(self.owners, index_bytes(n, &metric.metric, is_double))
         place_index(&self.index, memory, &metric.metric, n, is_double, by_row)
 
     cpdef number(self, cnp.ndarray numbers, CancelFlag cancel, intp start, intp stop):
@@ -36,11 +49,38 @@ cdef class OwnedIndex:
 
     cpdef double fill(self, cnp.ndarray points, bint in_order, CancelFlag cancel, intp start, intp stop) except -1:
         """Copy in a range of spots, and return about their largest magnitude. `in_order` if rows are still spots."""
-        cdef Matrix source = self.source_of(points)
-        cdef Meter meter = begin_call(cancel)
-        cdef double largest = fill_spots(&self.index.space, &source, in_order, start, stop, &meter)
-        end_call(&meter)
+        if cnp.PyArray_ITEMSIZE(points) < sizeof(float):
+            return self.fill_widening(points, cancel, start, stop)
+        return fill_in_call(&self.index.space, self.source_of(points), in_order, cancel, start, stop)
+
+    cdef double fill_widening(self, cnp.ndarray points, CancelFlag cancel, intp start, intp stop) except -1:
+        """In order, from a narrower type, through a piece that stays in the cache."""
+        cdef Space rest = self.index.space
+        cdef intp count = min(WIDENED_VALUES // rest.points.d + 1, stop - start)
+        cdef double largest = 0
+        piece = np.empty((count, rest.points.d), np.float32)
+        while start < stop:
+            count = min(count, stop - start)
+            piece[:count], rest.points.data = points[start:start + count], address(&self.index.space.points, start, 0)
+            if rest.lengths != NULL:
+                rest.lengths = self.index.space.lengths + start
+            largest = max(largest, fill_in_call(&rest, matrix_of(piece), True, cancel, 0, count))
+            start += count
         return largest
+
+    def write_unit_vectors(self, cnp.ndarray points, cnp.ndarray target, CancelFlag cancel, intp start, intp stop):
+        """Of the points that a range of spots will hold, to the same places in a like array."""
+        cdef Matrix source = self.source_of(points), units = self.source_of(target)
+        cdef const int32_t* rows = self.index.space.rows
+        scratch = new_vector(source.d, cnp.NPY_DOUBLE)
+        cdef double* working = <double*>data_of(scratch)
+        cdef Meter meter = begin_call(cancel)
+        while start < stop and charge(&meter, 16 * source.d):
+            if not embed(self.index.space.metric, &source, rows[start], working):
+                fail(&meter, BAD_POINT)
+            write_row(&units, rows[start], working)
+            start += 1
+        end_call(&meter)
 
     cdef Matrix source_of(self, cnp.ndarray points) except *:
         cdef Matrix source = matrix_of(points), stored = self.index.space.points

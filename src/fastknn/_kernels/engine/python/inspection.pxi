@@ -94,12 +94,12 @@ def keys_and_thresholds(Job job not None, cnp.ndarray working):
 
 
 def fallbacks_taken(Job job not None, bint scans):
-    """Run a new job on this thread. Returns how many exact boxes, float tiles and shared walks that took."""
+    """Run a new job on this thread. Returns the exact boxes, float tiles, shared walks and projections that it took."""
     cdef Batch batch = job.batch
     cdef Workspace workspace
     memset(&workspace, 0, sizeof(workspace))
     workspace.meter, batch.scans = new_meter(), scans
     run_batch(&batch, 0, batch.queries.n, &NO_SINK, &workspace)
-    taken = workspace.meter.exact_boxes, workspace.meter.float_tiles, workspace.meter.shared
+    cdef Meter meter = workspace.meter
     workspace_free(&workspace)
-    return taken
+    return meter.exact_boxes, meter.float_tiles, meter.shared, meter.projected

@@ -85,7 +85,7 @@ cdef class Job:
         batch.segment_count = snapshot.segment_count
         if self.queries is None and snapshot.segment_count:
             batch.queries, batch.numbers = batch.segments.index.space.points, batch.segments.index.space.rows
-            batch.are_stored = batch.are_embedded = True
+            batch.are_stored, batch.are_embedded = True, not batch.metric.keeps_lengths
 
     def use_visible(self, Snapshot snapshot not None):
         """Search a snapshot of just the rows that are not hidden."""
@@ -223,7 +223,7 @@ cdef class Job:
         return found
 
     def scan_points(self, cnp.ndarray points not None, intp first_row, bint by_row, CancelFlag cancel):
-        """The same among points in working coordinates, which are read once. The job's snapshot is empty."""
+        """The same among points as an index would store them, which are read once. The job's snapshot is empty."""
         cdef Job job = self.copy()
         if job.batch.metric.needs_double:
             points = points.astype(np.float64, copy=False)

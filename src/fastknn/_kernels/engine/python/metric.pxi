@@ -1,6 +1,6 @@
 # The owner of a Metric.
 #
-# Uses: space/metric, space/embed, python/arrays, python/calling
+# Uses: space/metric, space/embed, space/refine, python/arrays, python/calling
 
 REPORTS = {"norm": NORM, "cosine": COSINE, "angle": ANGLE}
 NORMS = {1: MANHATTAN, 2: EUCLIDEAN, INFINITY: CHEBYSHEV}
@@ -23,7 +23,7 @@ cdef class OwnedMetric:
         self.owners = [columns]
         metric.d, metric.p, metric.norm, metric.report = d, p, NORMS.get(p, MINKOWSKI), REPORTS[report]
         metric.columns, metric.is_bare = <intp*>data_of(columns), weights is None and periods is None
-        metric.skips_missing = skips_missing
+        metric.skips_missing, metric.keeps_lengths = skips_missing, metric.report == COSINE and d > LONGEST_SINGLE_SUM
         metric.weights = <double*>memset(allocate(self.owners, 3 * size * sizeof(double)), 0, 3 * size * sizeof(double))
         metric.roots = metric.weights + size
         for j in range(d):
@@ -42,6 +42,10 @@ cdef class OwnedMetric:
     @property
     def keeps_coordinates(self):
         return keeps_coordinates(&self.metric)
+
+    @property
+    def keeps_lengths(self):
+        return self.metric.keeps_lengths
 
     def embed(self, cnp.ndarray points, cnp.ndarray working, CancelFlag cancel, intp start, intp stop):
         """Write the working coordinates of a range of points into a C-ordered float64 array."""

@@ -1,13 +1,13 @@
 # All that a search reads. It never changes, so a call that holds one is safe from whatever replaces it.
 #
-# Uses: batch/batch, python/arrays, python/metric, python/index, python/build
+# Uses: tree/nodes, batch/batch, python/arrays, python/metric, python/index, python/build
 
 MOST_PARTS = MOST_SEGMENTS - 1
 
 
 def new_tail(OwnedMetric metric not None, intp room, bint by_row):
     """A flat index that rows are appended to in place. Each snapshot sees as many of them as it counts."""
-    return build_index(metric, Recipe(None, 0, False, by_row), np.zeros((room, metric.metric.d)))
+    return build_index(metric, Recipe(None, 0, False, by_row), np.ones((room, metric.metric.d)))
 
 
 @cython.final

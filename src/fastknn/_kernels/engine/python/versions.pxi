@@ -4,15 +4,6 @@
 # Uses: space/embed, space/points, python/arrays, python/snapshot
 
 
-cdef inline void write_row(const Matrix* points, intp row, const double* values) noexcept nogil:
-    cdef intp j
-    for j in range(points.d):
-        if points.is_double:
-            (<double*>address(points, row, j))[0] = values[j]
-        else:
-            (<float*>address(points, row, j))[0] = <float>values[j]
-
-
 cdef bint write_to_tail(Snapshot snapshot, const Matrix* points, double* scratch) noexcept:
     """Past the rows that any snapshot counts. False if they do not fit, or need more care."""
     if snapshot.tail is None or points.is_double > snapshot.is_double or snapshot.n + points.n > INT32_MAX:
@@ -29,7 +20,9 @@ cdef bint write_to_tail(Snapshot snapshot, const Matrix* points, double* scratch
         read_row(points, i, scratch)  # a copy, which no other thread can spoil once it is checked
         if not embed(tail.metric, &copy, 0, scratch + points.d):
             return False
-        write_row(&tail.points, snapshot.tail_count + i, scratch + points.d)
+        write_row(&tail.points, snapshot.tail_count + i, scratch if tail.lengths != NULL else scratch + points.d)
+        if tail.lengths != NULL:
+            measure_spots(tail, snapshot.tail_count + i, snapshot.tail_count + i + 1)
         tail.rows[snapshot.tail_count + i] = snapshot.n + i
         if snapshot.store is not None:
             write_row(&store, snapshot.n + i, scratch)

@@ -11,14 +11,9 @@ cdef inline intp next_slice(const Search* search) noexcept nogil:
     return count if count * d <= SLICE_VALUES else SLICE_VALUES // d
 
 
-cdef void drain(Search** searches, intp count) noexcept nogil:
-    """Every step is a chain of dependent instructions, so it is done for all searches in turn, whose chains overlap."""
+cdef inline void refine_chosen(Search** searches, intp count) noexcept nogil:
     cdef Search* search
     cdef intp left = count, size, i
-    for i in range(count):
-        searches[i].candidates.chosen = searches[i].candidates.spots
-        if searches[i].goal.collector.choose != NULL:
-            searches[i].goal.collector.choose(searches[i])
     while left and searches[0].meter.status == OK:
         left = 0
         for i in range(count):
@@ -33,6 +28,16 @@ cdef void drain(Search** searches, intp count) noexcept nogil:
             search.candidates.count -= size
             spend(search, refine_work(&search.index.space, size))
             left += search.candidates.count
+
+
+cdef void drain(Search** searches, intp count) noexcept nogil:
+    """Every step is a chain of dependent instructions, so it is done for all searches in turn, whose chains overlap."""
+    cdef intp i
+    for i in range(count):
+        searches[i].candidates.chosen = searches[i].candidates.spots
+        if searches[i].goal.collector.choose != NULL:
+            searches[i].goal.collector.choose(searches[i])
+    refine_chosen(searches, count)
 
 
 cdef void drain_one(Search* search) noexcept nogil:

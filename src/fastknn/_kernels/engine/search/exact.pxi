@@ -48,6 +48,7 @@ cdef void distances_to_boxes(
     cdef Space gaps
     unwrapped.periods, unwrapped.report = NULL, COSINE if space.metric.report == COSINE else NORM
     gaps.metric, gaps.points = &unwrapped, Matrix(<char*>search.walk.box_gaps.data, True, LANES, d, 1, LANES)
+    gaps.by_row = False
     memset(zeros, 0, d * sizeof(double))
     if space.points.is_double:
         gaps_to_boxes(space, search.query.point, <const double*>boxes, <double*>gaps.points.data)

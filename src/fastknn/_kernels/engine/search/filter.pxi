@@ -24,15 +24,17 @@ cdef void filter_rows(Search* search, form* kind, const coord* points, const int
     cdef intp kept = buffer.count, done = 0, d = space.points.d, i
     cdef bint is_one_range = count >= LANES and spots[count - 1] - spots[0] == count - 1
     cdef const coord* rows[2 * ROWS_AT_ONCE]
+    cdef int32_t taken[2 * ROWS_AT_ONCE]
     cdef int32_t keys[ROWS_AT_ONCE]
     while done < count:
         for i in range(2 * ROWS_AT_ONCE):
-            rows[i] = points + spots[min(done + i, count - 1)] * d
+            taken[i] = spots[min(done + i, count - 1)]
+            rows[i] = points + taken[i] * d
         for i in range(ROWS_AT_ONCE if is_one_range else 0):  # memory delivers one stream best
             rows[ROWS_AT_ONCE + i] = rows[0] + 2 * ROWS_AT_ONCE * d + i * LANES
-        row_keys(space, &search.query, kind, &rows[0], ROWS_AT_ONCE if is_one_range else 1, keys)
+        row_keys(space, &search.query, kind, &rows[0], taken, ROWS_AT_ONCE if is_one_range else 1, keys)
         for i in range(ROWS_AT_ONCE):
-            buffer.keys[kept], buffer.spots[kept] = keys[i], spots[min(done + i, count - 1)]
+            buffer.keys[kept], buffer.spots[kept] = keys[i], taken[i]
             kept += (keys[i] <= search.thresholds.passing) & (done + i < count)
             buffer.largest_key = max(buffer.largest_key, <uint32_t>keys[i])
         done += ROWS_AT_ONCE

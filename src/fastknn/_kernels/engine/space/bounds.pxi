@@ -11,10 +11,12 @@
 #             p=1: (3 + d - 1) u        p=2: (3.5 + d / 2) u      p=inf: 3u
 #         Other p take three rough logarithms, each off by 1.4e-4 and by 2e-5 of rounding, which is a factor of 1.1e-4
 #         each; two rough powers, at 3e-5 each; and 1.1e-5 for capping p. That is 4.1e-4 more than for p=1.
+#         A flat index by row sums in sixteen lanes, and then across them, so there d stands for d / 16 + 4.
 #         Products of errors, and the float64 steps on both sides, add under 1% to all this for d < 2^16.
 # slack   A square below 2^-126 may vanish, and d of them make (2^-126 d)^(1/2). As unit <= 2^1000, that also covers
 #         what underflows in R, except for the squares that a cosine reports. A query that is rounded to float32 moves F
-#         by at most the sum of its scaled roundings.
+#         by at most the sum of its scaled roundings. Where points are kept with their lengths, every filter reads unit
+#         vectors that have two roundings of the stored type, and differ from the refine step's by four of float64.
 # ceiling Near the top of either type's range, keys overflow and distances tie at inf, so no claim is made there.
 #
 # A box's key is that of its nearest point, by the same steps. Rounding keeps order, so the claim bounds all inside it.
@@ -41,6 +43,11 @@
 # the other side of a right triangle for N=2. With p = N, the reverse holds too:
 #
 #     |x - q|_N / step <= |c(x) - c(q)| + e_x + e_q + v.
+#
+# Projections. If no vector is stretched by a matrix A, then c -> (A c, (|c|^2 - |A c|^2)^(1/2)) moves no two points
+# apart: its last part is |B c| for B^2 = I - A^T A, and |A v|^2 + |B v|^2 = |v|^2. It is applied to codes, with integer
+# directions over a bound on their stretch, so A c is rounded just twice. The root of a difference of 128 squares is off
+# by under 3 u |c|, and storing it all as float32 adds u |c|. The projected points then get byte codes like any others.
 #
 # Float tiles compute |x|^2 - 2 x.q in float32, in the codes' units but with nothing clipped. Each of its d products has
 # factors that are rounded three times at most, and up to d roundings more, and three steps combine the parts. So it is
@@ -80,8 +87,9 @@ cdef struct Bounds:
     double slack  # before a query adds its own
     double ceiling
     double far_gap  # a query that is farther outside the box of all points gets an offset
-    # With no slack but this, a threshold comes from a key by integer steps. From `least_key` on, twice that slack is
-    # under u F / 2, and each of `key_padding` steps adds at least u to the key.
+    # With no slack but that for underflow, a threshold comes from a key by integer steps. From `least_key` on, twice
+    # that slack is under u F / 2, and each of `key_padding` steps adds at least u to the key.
+    double underflow
     int32_t least_key
     int32_t key_padding
     int32_t ceiling_key
@@ -107,15 +115,23 @@ cdef inline double to_key_scale(const Bounds* bounds, double norm) noexcept nogi
     return norm * norm if bounds.squares else norm
 
 
-cdef Bounds bounds_for(const Metric* metric, double unit, double typical_gap) noexcept nogil:
+cdef inline double unit_vector_error(const Metric* metric, bint is_double) noexcept nogil:
+    cdef double rounding = FLOAT64_ROUNDING if is_double else ROUNDING
+    return SECOND_ORDER * (2 * rounding + 4 * FLOAT64_ROUNDING) if metric.keeps_lengths else 0
+
+
+cdef Bounds bounds_for(
+    const Metric* metric, double unit, double typical_gap, bint is_double, bint sums_in_lanes
+) noexcept nogil:
     cdef Bounds bounds
     bounds.metric, bounds.unit, bounds.squares = metric, unit, metric.norm == EUCLIDEAN
-    bounds.error = relative_error(metric.norm, metric.d)
-    bounds.slack = sqrt(metric.d) * (SMALLEST_GAP + (unit * SMALLEST_CHORD if metric.report == COSINE else 0))
+    bounds.error = relative_error(metric.norm, vectors_for(metric.d) + 4 if sums_in_lanes else metric.d)
+    bounds.underflow = sqrt(metric.d) * (SMALLEST_GAP + (unit * SMALLEST_CHORD if metric.report == COSINE else 0))
+    bounds.slack = bounds.underflow + unit_vector_error(metric, is_double)
     bounds.far_gap = FAR_GAPS * typical_gap * unit if bounds.squares else 0 if metric.norm == MANHATTAN else INFINITY
     bounds.ceiling = min(LARGEST_KEY, to_key_scale(&bounds, min(LARGEST_DISTANCE * unit, LARGEST_KEY)))
     bounds.ceiling_key = float_bits(<float>bounds.ceiling)
-    bounds.least_key = float_bits(<float>min(to_key_scale(&bounds, 4 * bounds.slack / ROUNDING), bounds.ceiling))
+    bounds.least_key = float_bits(<float>min(to_key_scale(&bounds, 4 * bounds.underflow / ROUNDING), bounds.ceiling))
     cdef double growth = to_key_scale(&bounds, (1 + bounds.error) / (1 - bounds.error) + ROUNDING)
     bounds.key_padding = <int32_t>((growth - 1) / ROUNDING) + 1
     return bounds
@@ -158,7 +174,7 @@ cdef inline int32_t threshold_for_distance(const Bounds* bounds, const Margin* m
 cdef inline int32_t threshold_for_key(const Bounds* bounds, const Margin* margin, int32_t key) noexcept nogil:
     """No point as near as the one with this key has a larger key. That one has R <= (F + slack) / (1 - error)."""
     cdef double slack = margin.slack, norm
-    if slack > bounds.slack:
+    if slack > bounds.underflow:
         norm = (norm_of_key(bounds, key) + slack) * (1 + SECOND_ORDER * bounds.error)
         return threshold_for_norm(bounds, slack, norm)
     key = max(key, bounds.least_key) + bounds.key_padding
@@ -172,7 +188,8 @@ cdef inline bint is_beyond(bint squares, double scaled_gap, int32_t threshold) n
 
 cdef inline double widest_gap_within(const Metric* metric, double distance) noexcept nogil:
     """No pair within the distance is farther apart on any axis, with its weight. This one is in float64."""
-    return norm_of_distance(metric, distance) * (1 + 2 * refine_error(metric.d)) + 2 * SMALLEST_CHORD
+    cdef double slack = 2 * SMALLEST_CHORD + unit_vector_error(metric, False)
+    return norm_of_distance(metric, distance) * (1 + 2 * refine_error(metric.d)) + slack
 
 
 cdef inline int32_t certain_for_distance(const Bounds* bounds, const Margin* margin, double distance) noexcept nogil:
@@ -224,6 +241,11 @@ cdef inline double steps_within(const Bounds* bounds, Norm code_norm, double ste
     if code_norm != bounds.metric.norm:
         steps *= pow(bounds.metric.d, max(0, inverse_power - 1 / bounds.metric.p))
     return steps
+
+
+cdef inline double projection_error(intp d) noexcept nogil:
+    """In steps, of the distance between two projected rows of codes."""
+    return 2 * 4 * ROUNDING * CODE_LIMIT * sqrt(d)
 
 
 cdef inline float tile_error(intp d) noexcept nogil:

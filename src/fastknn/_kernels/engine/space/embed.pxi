@@ -1,7 +1,7 @@
 # From a point as it was given to its working coordinates. They come from the C library, one point at a time, so that
 # they do not depend on the batch that it is in.
 #
-# Uses: space/metric
+# Uses: space/metric, space/lengths
 
 
 cdef inline double east_of_greenwich(double degrees) noexcept nogil:
@@ -22,15 +22,12 @@ cdef inline bint to_sphere(const Sphere* sphere, double latitude, double longitu
 
 cdef inline bint to_unit_length(double* vector, intp d) noexcept nogil:
     """Dividing by the largest magnitude first avoids overflow, and gives exact multiples of a row one image."""
-    cdef int64_t largest_bits = 0
-    cdef double total = 0
+    cdef double largest = largest_of(vector, d), total = 0
     cdef intp j
-    for j in range(d):
-        largest_bits = max(largest_bits, double_bits(fabs(vector[j])))
-    if largest_bits == 0:
+    if largest == 0:
         return False
     for j in range(d):
-        vector[j] /= bits_double(largest_bits)
+        vector[j] /= largest
     for j in range(d):
         total += vector[j] * vector[j]
     total = sqrt(total)

@@ -1,7 +1,7 @@
 # The float32 keys of sixteen points, or of sixteen boxes, at a time.
 # They are made from differences, in the stored precision, so their error is relative however far out the data lies.
 #
-# Uses: space/metric, space/bounds, space/points, space/query
+# Uses: space/metric, space/lengths, space/bounds, space/points, space/query
 
 # Whatever takes a `form` is compiled once for each of these. Only the type matters: it is passed as a null pointer.
 ctypedef struct Plane:  # p=2 in two dimensions, unrolled, with every scale 1
@@ -175,11 +175,32 @@ cdef inline void keys_in(
             keys[v] = vf_bits(with_powers(space, query, kind, zero, vectors[v], shape, vi_as_float(keys[v])))
 
 
+cdef inline reals add_unit_gaps(
+    const Space* space, const Query* query, reals total, const void* row, const void* factors, intp step
+) noexcept nogil:
+    """The scales are 1, and 0 in the padding, where the next row's values could overflow."""
+    cdef reals scales = per_axis(total, <void*>space.scales32 if reals is vf else <void*>space.scales, step, ROW)
+    cdef reals origin = per_axis(total, <void*>query.origin32 if reals is vf else <void*>query.origin, step, ROW)
+    cdef reals values = v_mul(per_axis(total, row, step, ROW), v_mul(scales, v_splat(total, factors, 0)))
+    cdef reals gaps = v_sub(v_mul(values, v_splat(total, factors, 1)), origin)
+    return v_muladd(gaps, gaps, total)
+
+
+cdef inline reals add_row_step(
+    const Space* space, const Query* query, form* kind, reals total, const void** rows, const void** factors, int place,
+    intp step,
+) noexcept nogil:
+    if factors != NULL:
+        return add_unit_gaps(space, query, total, rows[place], factors[place], step)
+    return accumulate(space, query, kind, total, rows[place], step, ROW, True)
+
+
 cdef inline void row_keys_in(
-    const Space* space, const Query* query, form* kind, reals zero, const void** rows, intp stride, int32_t* keys
+    const Space* space, const Query* query, form* kind, reals zero, const void** rows, const void** factors,
+    intp stride, int32_t* keys,
 ) noexcept nogil:
     """The rows share each load of the query, and hide one another's latency. As many more addresses follow
-    them, from which memory is fetched meanwhile, `stride` vectors a step."""
+    them, from which memory is fetched meanwhile, `stride` vectors a step. `factors` are their Shrinks, or NULL."""
     cdef reals first = zero, second = zero, third = zero, fourth = zero
     cdef vf totals[ROWS_AT_ONCE]
     cdef float norm
@@ -188,10 +209,10 @@ cdef inline void row_keys_in(
         for i in range(ROWS_AT_ONCE):
             for line in range(sizeof(reals) // CACHE_LINE):
                 prefetch(<const char*>rows[ROWS_AT_ONCE + i] + step * stride * sizeof(reals) + line * CACHE_LINE)
-        first = accumulate(space, query, kind, first, rows[0], step, ROW, True)
-        second = accumulate(space, query, kind, second, rows[1], step, ROW, True)
-        third = accumulate(space, query, kind, third, rows[2], step, ROW, True)
-        fourth = accumulate(space, query, kind, fourth, rows[3], step, ROW, True)
+        first = add_row_step(space, query, kind, first, rows, factors, 0, step)
+        second = add_row_step(space, query, kind, second, rows, factors, 1, step)
+        third = add_row_step(space, query, kind, third, rows, factors, 2, step)
+        fourth = add_row_step(space, query, kind, fourth, rows, factors, 3, step)
     totals[0], totals[1], totals[2], totals[3] = v_narrow(first), v_narrow(second), v_narrow(third), v_narrow(fourth)
     for i in range(ROWS_AT_ONCE):
         norm = vf_most(totals[i]) if form is Chebyshev or form is Minkowski else vf_total(totals[i])
@@ -200,13 +221,31 @@ cdef inline void row_keys_in(
             keys[i] = vi_first(vf_bits(with_powers(space, query, kind, zero, rows[i], ROW, vf_splat(norm))))
 
 
-cdef inline void row_keys(
-    const Space* space, const Query* query, form* kind, const coord** rows, intp stride, int32_t* keys
+cdef inline void row_keys_as(
+    const Space* space, const Query* query, form* kind, const coord** rows, const void** factors, intp stride,
+    int32_t* keys,
 ) noexcept nogil:
     if coord is float:
-        row_keys_in(space, query, kind, vf_splat(0), <const void**>rows, stride, keys)
+        row_keys_in(space, query, kind, vf_splat(0), <const void**>rows, factors, stride, keys)
     else:
-        row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, stride, keys)
+        row_keys_in(space, query, kind, vd_splat(0), <const void**>rows, factors, stride, keys)
+
+
+cdef inline void row_keys(
+    const Space* space, const Query* query, form* kind, const coord** rows, const int32_t* spots, intp stride,
+    int32_t* keys,
+) noexcept nogil:
+    cdef coord pairs[ROWS_AT_ONCE][2]
+    cdef const void* factors[ROWS_AT_ONCE]
+    cdef Shrink shrink
+    cdef int i
+    if form is Euclidean and space.lengths != NULL:
+        for i in range(ROWS_AT_ONCE):
+            shrink = shrink_for(space.lengths[spots[i]], coord is double)
+            pairs[i][0], pairs[i][1], factors[i] = shrink.power, shrink.inverse, pairs[i]
+        row_keys_as(space, query, kind, rows, factors, stride, keys)
+    else:
+        row_keys_as(space, query, kind, rows, NULL, stride, keys)
 
 
 cdef inline void keys_of(

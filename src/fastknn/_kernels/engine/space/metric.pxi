@@ -29,6 +29,7 @@ cdef struct Metric:
     double* roots  # weights ** (1 / p)
     double* periods  # inf on an open axis; NULL if all are open
     bint is_bare  # neither weighted nor periodic
+    bint keeps_lengths  # for COSINE: its indexes are by row, and hold the points as given; see lengths.pxi
     bint needs_double  # points, for its weights
     bint skips_missing  # a point that is not finite, or has no direction, is then no error
     Sphere sphere  # for ANGLE

@@ -1,6 +1,6 @@
 # The stored points. A "spot" is a position among them, and a "row" is the number that the caller knows a point by.
 #
-# Uses: space/metric, space/bounds
+# Uses: space/metric, space/lengths, space/bounds
 
 cdef enum:
     TYPICAL_EXPONENT = 20  # a typical distance is scaled to 2^20, which centres its square in float32's range,
@@ -9,11 +9,13 @@ cdef enum:
     MOST_LEADING_AXES = 12
     BRANCHLESS_AXES = 6  # with more, the keys of a vector cost more than a branch around them
     COPY_ROWS = 256  # copied at a time, so that they are checked while in the cache
+    COPY_VALUES = 4096  # likewise, by row
 
 
 cdef struct Space:
     Matrix points  # in working coordinates; vector loads reach into their padding, which is zero
     int32_t* rows  # of each spot
+    Length* lengths  # likewise, if the points are as they were given; else NULL
     bint by_row
     const Metric* metric
     double* scales  # what the filter multiplies each difference by: roots * unit
@@ -113,6 +115,23 @@ cdef void copy_chosen(const Matrix* source, const int32_t* spots, const Matrix* 
             target[i * part.row_step + j * part.column_step] = values[spots[i] * source.row_step]
 
 
+cdef double measure_spots(const Space* space, intp start, intp stop) noexcept nogil:
+    """Fill in their lengths, if those are kept. Returns about their largest magnitude; inf if one cannot be stored."""
+    cdef Matrix part = space.points
+    cdef double largest = 0, peak
+    if space.lengths == NULL:
+        part.data, part.n = address(&space.points, start, 0), stop - start
+        return matrix_peak(part)
+    while start < stop:
+        part.data, part.n = address(&space.points, start, 0), min(stop - start, <intp>CHAINS)
+        if part.is_double:
+            peak = measure_rows(<const double*>part.data, part.n, part.d, space.lengths + start)
+        else:
+            peak = measure_rows(<const float*>part.data, part.n, part.d, space.lengths + start)
+        largest, start = max(largest, peak), start + CHAINS
+    return largest
+
+
 cdef double fill_spots(
     Space* space, const Matrix* source, bint in_order, intp start, intp stop, Meter* meter
 ) noexcept nogil:
@@ -120,9 +139,9 @@ cdef double fill_spots(
     cdef Matrix part = space.points
     cdef double largest = 0
     cdef const char* values
-    cdef intp i
-    while start < stop and charge(meter, 4 * min(stop - start, <intp>COPY_ROWS) * part.d):
-        part.data, part.n = address(&space.points, start, 0), min(stop - start, <intp>COPY_ROWS)
+    cdef intp step = max(CHAINS, COPY_VALUES // part.d // CHAINS * CHAINS) if space.by_row else COPY_ROWS, i
+    while start < stop and charge(meter, 4 * min(stop - start, step) * part.d):
+        part.data, part.n = address(&space.points, start, 0), min(stop - start, step)
         if space.by_row:
             for i in range(part.n):
                 values = address(source, start + i if in_order else space.rows[start + i], 0)
@@ -135,7 +154,7 @@ cdef double fill_spots(
             gather_columns(source, space.rows + start, &part, <double*>part.data)
         else:
             gather_columns(source, space.rows + start, &part, <float*>part.data)
-        largest = max(largest, matrix_peak(part))
+        largest = max(largest, measure_spots(space, start, start + part.n))
         start += part.n
     if largest == INFINITY:
         fail(meter, BAD_POINT)
@@ -143,12 +162,26 @@ cdef double fill_spots(
 
 
 cdef inline const coord* row_at(const Space* space, intp spot, coord* scratch) noexcept nogil:
-    """A point's coordinates side by side, followed by finite values. `scratch` holds a padded point, and is finite."""
+    """What the filters see of a point, side by side, followed by finite values. `scratch` is a padded, finite one."""
     cdef const coord* values = <coord*>address(&space.points, spot, 0)
-    if space.by_row:
+    cdef Shrink shrink
+    cdef intp j
+    if space.lengths != NULL:
+        shrink = shrink_for(space.lengths[spot], coord is double)
+        for j in range(space.points.d):
+            scratch[j] = values[j] * <coord>shrink.power * <coord>shrink.inverse
+    elif space.by_row:
         return values
-    copy_values(values, space.points.column_step, space.points.d, scratch)
+    else:
+        copy_values(values, space.points.column_step, space.points.d, scratch)
     return scratch
+
+
+cdef void read_spot(const Space* space, intp spot, double* working) noexcept nogil:
+    cdef intp j
+    read_row(&space.points, spot, working)
+    for j in range(0 if space.lengths == NULL else space.points.d):
+        working[j] = unit_coordinate(working[j], space.lengths[spot])
 
 
 cdef double gap_to_a_neighbour(const Space* space, intp spot) noexcept nogil:
@@ -181,7 +214,7 @@ cdef int typical_exponent(const Space* space) noexcept nogil:
     return exponent
 
 
-cdef void calibrate(Space* space) noexcept nogil:
+cdef void calibrate(Space* space, bint has_boxes) noexcept nogil:
     """Choose the filter's unit, such that every scale is a normal number of the stored type."""
     cdef const double* roots = space.metric.roots
     cdef int span = 1000 if space.points.is_double else 120, lowest = -1000, highest = 1000, exponent
@@ -189,9 +222,12 @@ cdef void calibrate(Space* space) noexcept nogil:
     for j in range(1 if space.metric.is_bare else space.points.d):
         frexp(roots[j], &exponent)
         lowest, highest = max(lowest, -span - exponent), min(highest, span - exponent)
-    cdef int typical = typical_exponent(space)
+    cdef int typical = typical_exponent(space) if space.lengths == NULL else 0  # so no unit vector counts as far
     exponent = max(lowest, min(TYPICAL_EXPONENT - typical if abs(typical) > UNSCALED_EXPONENTS else 0, highest))
-    space.bounds = bounds_for(space.metric, ldexp(1, exponent if lowest <= highest else 0), ldexp(1, typical))
+    space.bounds = bounds_for(
+        space.metric, ldexp(1, exponent if lowest <= highest else 0), ldexp(1, typical), space.points.is_double,
+        space.by_row and not has_boxes,
+    )
     space.is_unscaled = True
     for j in range(padded(space.points.d)):
         space.scales[j] = roots[j] * space.bounds.unit

@@ -1,11 +1,9 @@
 # The refine step: the one definition of each distance, in float64, summed in column order.
 #
-# Uses: space/metric, space/points
+# Uses: space/metric, space/lengths, space/points
 
 cdef enum:
-    INTERLEAVED = 4  # rows refined together, since each sum is one chain of dependent additions
     LONGEST_SINGLE_SUM = 32  # the processor overlaps shorter chains by itself
-    TERMS_AT_ONCE = 64
     LARGEST_PRODUCT_POWER = 16
 
 cdef double SMALLEST_SAFE_SUM = 1e-280  # below it, terms that underflowed could matter
@@ -68,29 +66,66 @@ cdef inline double with_term(Norm norm, double total, double term) noexcept nogi
     return max(total, term) if norm == CHEBYSHEV else total + term
 
 
-cdef inline void sum_interleaved(
-    const Space* space, const coord* points, Norm norm, bint is_bare, const double* query, const int32_t* spots,
-    intp count, double* sums,
+cdef inline void add_chain_terms(
+    const Metric* metric, Norm norm, bint is_bare, const coord** rows, const Length* lengths, const double* query,
+    intp first, intp width, double* totals,
 ) noexcept nogil:
-    """INTERLEAVED rows, of which those past `count` repeat the last. Terms take vectors; only adding them cannot."""
-    cdef const coord* row
-    cdef double terms[INTERLEAVED][TERMS_AT_ONCE]
-    cdef double totals[INTERLEAVED]
-    cdef intp step = space.points.column_step, first = 0, width, i, j
-    for i in range(INTERLEAVED):
+    cdef double terms[TERMS_AT_ONCE * CHAINS]
+    cdef double value
+    cdef intp j
+    cdef int i
+    for j in range(width):
+        for i in range(CHAINS):
+            value = rows[i][first + j] if lengths == NULL else unit_coordinate(rows[i][first + j], lengths[i])
+            terms[j * CHAINS + i] = term_of(metric, norm, is_bare, value - query[first + j], first + j)
+    add_terms(terms, width, norm == CHEBYSHEV, totals)
+
+
+cdef inline void sum_chains(
+    const Metric* metric, Norm norm, bint is_bare, const coord** rows, const Length* lengths, const double* query,
+    double* sums,
+) noexcept nogil:
+    """CHAINS rows. As many more addresses follow them, from which memory is fetched meanwhile."""
+    cdef double totals[CHAINS]
+    cdef intp d = metric.d, first = 0, line, i
+    for i in range(CHAINS):
         totals[i] = 0
-    while first < space.points.d:
-        width = min(space.points.d - first, <intp>TERMS_AT_ONCE)
-        for i in range(INTERLEAVED):
-            row = points + spots[min(i, count - 1)] * space.points.row_step + first * step
-            for j in range(width):
-                terms[i][j] = term_of(space.metric, norm, is_bare, row[j * step] - query[first + j], first + j)
-        for j in range(width):
-            for i in range(INTERLEAVED):
-                totals[i] = with_term(norm, totals[i], terms[i][j])
-        first += width
-    for i in range(INTERLEAVED):
+    while first + TERMS_AT_ONCE <= d:
+        for i in range(CHAINS):
+            for line in range(TERMS_AT_ONCE * sizeof(coord) // CACHE_LINE):
+                prefetch(<const char*>(rows[CHAINS + i] + first) + line * CACHE_LINE)
+        add_chain_terms(metric, norm, is_bare, rows, lengths, query, first, TERMS_AT_ONCE, totals)
+        first += TERMS_AT_ONCE
+    for first in range(first, d):
+        add_chain_terms(metric, norm, is_bare, rows, lengths, query, first, 1, totals)
+    for i in range(CHAINS):
         sums[i] = totals[i]
+
+
+cdef void sum_wide_rows(
+    const Space* space, const coord* points, const double* query, const int32_t* spots, intp count, double* sums
+) noexcept nogil:
+    """Each call has constant arguments, so that it compiles to a loop of its own."""
+    cdef const Metric* metric = space.metric
+    cdef const coord* rows[2 * CHAINS]
+    cdef Length lengths[CHAINS]
+    cdef intp done = 0, i
+    while done < count:
+        for i in range(2 * CHAINS):
+            rows[i] = points + spots[min(done + i, count - 1)] * metric.d
+        if space.lengths != NULL:
+            for i in range(CHAINS):
+                lengths[i] = space.lengths[spots[min(done + i, count - 1)]]
+            sum_chains(metric, EUCLIDEAN, True, &rows[0], lengths, query, sums + done)
+        elif metric.norm == MANHATTAN:
+            sum_chains(metric, MANHATTAN, False, &rows[0], NULL, query, sums + done)
+        elif metric.norm == CHEBYSHEV:
+            sum_chains(metric, CHEBYSHEV, False, &rows[0], NULL, query, sums + done)
+        elif metric.is_bare:
+            sum_chains(metric, EUCLIDEAN, True, &rows[0], NULL, query, sums + done)
+        else:
+            sum_chains(metric, EUCLIDEAN, False, &rows[0], NULL, query, sums + done)
+        done += CHAINS
 
 
 cdef inline void sum_all(
@@ -100,11 +135,6 @@ cdef inline void sum_all(
     cdef const coord* row
     cdef double total, difference
     cdef intp i, j
-    if d > LONGEST_SINGLE_SUM and queries.owners == NULL:
-        for i in range((count + INTERLEAVED - 1) // INTERLEAVED):
-            j = i * INTERLEAVED
-            sum_interleaved(space, points, norm, is_bare, queries.points, spots + j, count - j, sums + j)
-        return
     for i in range(count):
         row, total = points + spots[i] * space.points.row_step, 0
         for j in range(d):
@@ -116,9 +146,11 @@ cdef inline void sum_all(
 cdef inline void sum_powers(
     const Space* space, const coord* points, Queries queries, const int32_t* spots, intp count, double* sums
 ) noexcept nogil:
-    """Each call has constant arguments, so that it compiles to a loop of its own."""
+    """Likewise. Wide rows have just one query."""
     cdef intp d = space.points.d
-    if space.metric.norm == MANHATTAN:
+    if d > LONGEST_SINGLE_SUM and space.by_row:
+        sum_wide_rows(space, points, queries.points, spots, count, sums)
+    elif space.metric.norm == MANHATTAN:
         sum_all(space, points, MANHATTAN, False, d, queries, spots, count, sums)
     elif space.metric.norm == CHEBYSHEV:
         sum_all(space, points, CHEBYSHEV, False, d, queries, spots, count, sums)

@@ -1,6 +1,6 @@
 # The tight box, and the first row, of each child of each node.
 #
-# Uses: space/points, space/leading, space/keys, tree/nodes
+# Uses: space/lengths, space/bounds, space/points, space/leading, space/keys, tree/nodes
 
 cdef inline intp box_bytes(const Space* space) noexcept nogil:
     return 2 * LANES * space.points.d * (4 << space.points.is_double)
@@ -19,6 +19,22 @@ cdef void order_copies(int32_t* rows, intp count) noexcept nogil:
             return
 
 
+cdef void fit_unit_vectors(
+    const Space* space, intp start, intp stop, intp first_axis, intp width, coord* lows, coord* highs
+) noexcept nogil:
+    """As `row_extents`, but around the unit vectors that the refine step makes."""
+    cdef double pad = unit_vector_error(space.metric, coord is double), value
+    cdef const coord* values
+    cdef intp spot, j
+    for j in range(width):
+        lows[j], highs[j] = INFINITY, -INFINITY
+    for spot in range(start, stop):
+        values = <coord*>address(&space.points, spot, first_axis)
+        for j in range(width):
+            value = unit_coordinate(values[j], space.lengths[spot])
+            lows[j], highs[j] = min(lows[j], <coord>(value - pad)), max(highs[j], <coord>(value + pad))
+
+
 cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box) noexcept nogil:
     cdef intp start = node.starts[lane], stop = node.starts[lane + 1], d = space.points.d, first = 0, width, j
     cdef bint is_point = stop - start >= FEWEST_COPIES
@@ -31,8 +47,11 @@ cdef inline void fit_leaf(const Space* space, Node* node, intp lane, coord* box)
         for j in range(width):
             if not space.by_row:
                 extent(<coord*>address(&space.points, start, first + j), stop - start, lows + j, highs + j)
-            box[0], box[LANES] = lows[j], highs[j]
             is_point &= lows[j] == highs[j]
+        if space.lengths != NULL:
+            fit_unit_vectors(space, start, stop, first, width, lows, highs)
+        for j in range(width):
+            box[0], box[LANES] = lows[j], highs[j]
             box += 2 * LANES
         first += width
     node.children[lane] = COPIES if is_point else NO_NODE
@@ -101,7 +120,7 @@ cdef void finish_index(Index* index) noexcept nogil:
         fit_branches(index, <double*>index.tree.boxes)
     else:
         fit_branches(index, <float*>index.tree.boxes)
-    calibrate(&index.space)
+    calibrate(&index.space, index.tree.nodes != NULL)
     find_leading_axes(&index.space)
     index.unrolled_axes = unrolled_axes(&index.space)
 

@@ -4,7 +4,7 @@
 # children, whose tight boxes are tested in one vector operation.
 # A "slot" names a child: node * LANES + lane. Nodes are numbered children first, so the root is the last.
 #
-# Uses: space/metric, space/points, space/keys
+# Uses: space/metric, space/lengths, space/points, space/keys
 
 cdef enum:
     NO_NODE = -1
@@ -48,10 +48,14 @@ cdef struct Index:
     intp unrolled_axes  # chooses the filter
 
 
-cdef inline intp index_bytes(intp n, intp d, bint is_double) noexcept nogil:
-    """The scales, the box, the points and their rows."""
-    cdef intp points = (d * column_step_for(n) + OVERREAD) * (4 << is_double)
-    return padded(d) * (3 * sizeof(double) + sizeof(float)) + points + (n + OVERREAD) * sizeof(int32_t)
+cdef inline intp length_bytes(const Metric* metric, intp n) noexcept nogil:
+    return padded(n) * sizeof(Length) * metric.keeps_lengths
+
+
+cdef inline intp index_bytes(intp n, const Metric* metric, bint is_double) noexcept nogil:
+    """The scales, the box, any lengths, the points and their rows."""
+    cdef intp head = padded(metric.d) * (3 * sizeof(double) + sizeof(float)) + length_bytes(metric, n)
+    return head + (metric.d * column_step_for(n) + OVERREAD) * (4 << is_double) + (n + OVERREAD) * sizeof(int32_t)
 
 
 cdef void place_index(
@@ -65,8 +69,9 @@ cdef void place_index(
     space.metric, space.scales = metric, <double*>memory
     index.lows, index.highs = space.scales + size, space.scales + 2 * size
     space.scales32 = <float*>(space.scales + 3 * size)
-    space.points = Matrix(<char*>(space.scales32 + size), is_double, n, metric.d, 0, 0)
-    space.rows = <int32_t*>(memory + index_bytes(n, metric.d, is_double)) - (n + OVERREAD)
+    space.lengths = <Length*>(space.scales32 + size) if metric.keeps_lengths else NULL
+    space.points = Matrix(<char*>(space.scales32 + size) + length_bytes(metric, n), is_double, n, metric.d, 0, 0)
+    space.rows = <int32_t*>(memory + index_bytes(n, metric, is_double)) - (n + OVERREAD)
     lay_out(space, by_row)
 
 

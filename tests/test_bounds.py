@@ -120,6 +120,11 @@ def test_far_queries(weights, height, p, dtype, rng):
         assert_bounds_hold(X, q, p=p, feature_weights=weights)
 
 
+@pytest.mark.parametrize("p", [1, 2])
+def test_far_queries_whose_distances_overflow(p, rng):
+    assert_bounds_hold(rng.random((ROWS, 3)) * 1e300, np.full(3, 1.7e308), p=p)
+
+
 @pytest.mark.parametrize("metric", ["haversine", "earth"])
 def test_places_closer_than_their_unit_vectors_can_tell(metric, rng):
     assert_bounds_hold(0.7 + rng.uniform(0, 1e-14, (ROWS, 2)), [0.7, 0.7], metric=metric)

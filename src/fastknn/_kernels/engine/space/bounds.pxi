@@ -25,6 +25,7 @@
 # gap from the nearest place in that box. Then R - O = sum t_j for p=1, and R^2 - O^2 = sum t_j (t_j + 2 o_j) for p=2.
 # Keys are made of these sums, so the claim holds for R less that offset, and they tell points apart however far q is.
 # The sum in the brackets adds u / 2 to the error, and the float64 roundings of R and O, relative to O, add slack.
+# O has a ceiling too.
 #
 # Frames measure points and queries from a centre c, with three roundings each, before they subtract. That adds u to the
 # error, which stays under 8u in three dimensions, and 7u times the sum of the scaled |q - c| to the slack s. Wrapping

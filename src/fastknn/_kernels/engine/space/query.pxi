@@ -74,6 +74,6 @@ cdef void query_anchor(
         is_pulled |= gap > 0 and lows[j] < highs[j]
         offset += to_key_scale(&space.bounds, gap)
     offset = sqrt(offset) if space.bounds.squares else offset
-    if offset < LARGEST_OFFSET:
+    if offset < min(LARGEST_OFFSET, LARGEST_DISTANCE * space.bounds.unit):
         query.origin, query.is_pulled = query.anchor, is_pulled and space.bounds.squares
         margin.offset, margin.slack = offset, margin.slack + slack_for_offset(&space.bounds, offset)

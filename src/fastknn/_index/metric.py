@@ -84,7 +84,7 @@ class Metric:
         )
         self.keeps_lengths = self.compiled.keeps_lengths
         self.stores_as_given = self.compiled.keeps_coordinates or self.keeps_lengths
-        self.keeps_values = self.stores_as_given or (not self.on_sphere and self.periods is None)  # if not all columns
+        self.keeps_values = not self.on_sphere and self.periods is None  # and at most drops columns
 
     def _set_power(self, p: Any) -> None:
         if not isinstance(p, Real):
@@ -150,4 +150,4 @@ class Metric:
         seconds = points.size * (costs.SPHERE_SECONDS if self.sphere else costs.EMBED_SECONDS)
         team = workers if isinstance(workers, Team) else Team(seconds, workers)
         team.run_ranges(partial(self.compiled.embed, points, working), len(points))
-        return working.astype(points.dtype, copy=False) if self.keeps_values and not self.on_sphere else working
+        return working.astype(points.dtype, copy=False) if self.keeps_values else working

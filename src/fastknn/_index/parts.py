@@ -116,7 +116,8 @@ class Merger(NamedTuple):
         return (part_of(build_index(self._gather(pieces, chosen), self.metric, layout, self.workers, None, rows)),)
 
     def _gather(self, pieces: Sequence[Part | Rows], chosen: list[Array]) -> Array:
-        dtype = np.float64 if self.is_double or not self.metric.keeps_values else np.float32
+        keeps_type = self.metric.keeps_values or self.metric.keeps_lengths
+        dtype = np.float32 if keeps_type and not self.is_double else np.float64
         shape = sum(map(len, chosen)), self.metric.d
         points, start = np.empty(shape, dtype, "F" if self.metric.d < costs.NARROWEST_GATHERED else "C"), 0
         for piece, spots in zip(pieces, chosen, strict=True):

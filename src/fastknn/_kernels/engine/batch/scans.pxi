@@ -24,9 +24,9 @@ cdef intp scan_group_size(const Batch* batch) noexcept nogil:
 cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* workspace) noexcept nogil:
     cdef intp d = batch.metric.d, quads = (d + QUAD - 1) // QUAD, i
     cdef intp listed = shortlist_room(&batch.goal, d)
-    cdef intp codes = 2 * padded(d) + MOST_PROJECTED_AXES  # which is room for a row of them too
+    cdef intp codes = 2 * padded(d) + MOST_PROJECTED_AXES  # one query's, then as bytes; or its projection's
     cdef intp per_search = 2 * sizeof(CodedQuery) + sizeof(Candidates) + 2 * sizeof(Search*)
-    per_search += (quads + 2 * listed) * sizeof(int32_t) + MOST_PROJECTED_AXES
+    per_search += (quads + 2 * listed + MOST_PROJECTED_AXES // QUAD) * sizeof(int32_t)
     cdef intp size = sizeof(Scores) + sizeof(Blind) + blind_bytes(d) + room * per_search + codes * sizeof(int32_t)
     group.meter, group.searches = &workspace.meter, open_searches(workspace, batch, room)
     reserve(&workspace.scratch, CACHE_LINE + size, group.meter)
@@ -42,7 +42,8 @@ cdef bint open_group(Group* group, const Batch* batch, intp room, Workspace* wor
     group.entered = <Search**>(group.shortlists + room)
     group.members = group.entered + room
     group.codes = <int32_t*>(group.members + room)
-    group.projected.quads = group.codes + codes + room * (quads + 2 * listed)  # also what `dot_rows` over-reads
+    # These come last, so that `dot_rows` has room to read the last query in whole vectors.
+    group.projected.quads = group.codes + codes + room * (quads + 2 * listed)
     for i in range(room):
         group.coded[i].quads = group.codes + codes + i * quads
         group.shortlists[i].keys = group.codes + codes + room * quads + 2 * i * listed

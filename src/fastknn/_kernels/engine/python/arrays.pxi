@@ -21,6 +21,10 @@ cdef inline Matrix matrix_of(cnp.ndarray array) noexcept:
     )
 
 
+cdef inline bint is_narrow_type(cnp.ndarray array) noexcept:
+    return cnp.PyArray_ITEMSIZE(array) < <intp>sizeof(float)
+
+
 def peak(cnp.ndarray points):
     """The largest magnitude, rounded down by up to a millionth; inf if a value is not finite."""
     cdef Matrix matrix = matrix_of(points)

@@ -54,7 +54,7 @@ cpdef OwnedIndex build_index(
         raise ValueError("points that are kept with their lengths must be stored by row")
     if metric.metric.needs_double:
         points = points.astype(np.float64, copy=False)
-    elif cnp.PyArray_ITEMSIZE(points) < sizeof(float) and (recipe.gathers or chosen is not None):
+    elif is_narrow_type(points) and (recipe.gathers or chosen is not None):
         points = points.astype(np.float32)  # they are not read in order
     cdef intp n = len(points if chosen is None else chosen), leaf_size = min(recipe.leaf_size, n)
     cdef OwnedIndex built = OwnedIndex.__new__(OwnedIndex, n, metric, matrix_of(points).is_double, recipe.by_row)

@@ -49,7 +49,7 @@ cdef class OwnedIndex:
 
     cpdef double fill(self, cnp.ndarray points, bint in_order, CancelFlag cancel, intp start, intp stop) except -1:
         """Copy in a range of spots, and return about their largest magnitude. `in_order` if rows are still spots."""
-        if cnp.PyArray_ITEMSIZE(points) < sizeof(float):
+        if in_order and is_narrow_type(points):
             return self.fill_widening(points, cancel, start, stop)
         return fill_in_call(&self.index.space, self.source_of(points), in_order, cancel, start, stop)
 
@@ -84,7 +84,8 @@ cdef class OwnedIndex:
 
     cdef Matrix source_of(self, cnp.ndarray points) except *:
         cdef Matrix source = matrix_of(points), stored = self.index.space.points
-        if source.is_double != stored.is_double or source.n < stored.n or source.d != stored.d:
+        is_alike = source.is_double == stored.is_double and not is_narrow_type(points)
+        if not is_alike or source.n < stored.n or source.d != stored.d:
             raise ValueError("the points do not fit the index")
         return source
 

@@ -1,6 +1,6 @@
 # The owner of a Metric.
 #
-# Uses: space/metric, space/embed, space/refine, python/arrays, python/calling
+# Uses: space/metric, space/lengths, space/embed, python/arrays, python/calling
 
 REPORTS = {"norm": NORM, "cosine": COSINE, "angle": ANGLE}
 NORMS = {1: MANHATTAN, 2: EUCLIDEAN, INFINITY: CHEBYSHEV}
@@ -23,7 +23,8 @@ cdef class OwnedMetric:
         self.owners = [columns]
         metric.d, metric.p, metric.norm, metric.report = d, p, NORMS.get(p, MINKOWSKI), REPORTS[report]
         metric.columns, metric.is_bare = <intp*>data_of(columns), weights is None and periods is None
-        metric.skips_missing, metric.keeps_lengths = skips_missing, metric.report == COSINE and d > LONGEST_SINGLE_SUM
+        metric.skips_missing = skips_missing
+        metric.keeps_lengths = metric.report == COSINE and d >= NARROWEST_WITH_LENGTHS
         metric.weights = <double*>memset(allocate(self.owners, 3 * size * sizeof(double)), 0, 3 * size * sizeof(double))
         metric.roots = metric.weights + size
         for j in range(d):

@@ -3,6 +3,7 @@
 
 cdef enum:
     FLOAT32_BITS = 24  # of its significand
+    NARROWEST_WITH_LENGTHS = 33  # columns; from here on trees are stored by row too
 
 
 cdef struct Length:

@@ -3,7 +3,7 @@
 # Uses: space/metric, space/lengths, space/points
 
 cdef enum:
-    LONGEST_SINGLE_SUM = 32  # the processor overlaps shorter chains by itself
+    LONGEST_SINGLE_SUM = 32  # the processor overlaps shorter chains by itself. Below NARROWEST_WITH_LENGTHS
     LARGEST_PRODUCT_POWER = 16
 
 cdef double SMALLEST_SAFE_SUM = 1e-280  # below it, terms that underflowed could matter
@@ -146,9 +146,9 @@ cdef inline void sum_all(
 cdef inline void sum_powers(
     const Space* space, const coord* points, Queries queries, const int32_t* spots, intp count, double* sums
 ) noexcept nogil:
-    """Likewise. Wide rows have just one query."""
+    """Likewise."""
     cdef intp d = space.points.d
-    if d > LONGEST_SINGLE_SUM and space.by_row:
+    if d > LONGEST_SINGLE_SUM and space.by_row and queries.owners == NULL:
         sum_wide_rows(space, points, queries.points, spots, count, sums)
     elif space.metric.norm == MANHATTAN:
         sum_all(space, points, MANHATTAN, False, d, queries, spots, count, sums)

@@ -34,7 +34,7 @@ cdef void weigh_index(Bins* bins, const Index* index, Buffer* memory, Meter* met
     bins.node_weights = bins.to_end_of_leaf + n
     for number in range(index.tree.node_count):
         node, bins.node_weights[number] = index.tree.nodes + number, 0
-        for lane in range(lane_count(node.live)):
+        for lane in range(LANES):
             total = 0 if node.children[lane] < 0 else bins.node_weights[node.children[lane]]
             for spot in range(node.starts[lane + 1] - 1 if node.children[lane] < 0 else -1, node.starts[lane] - 1, -1):
                 total += bins.row_weights[index.space.rows[spot]]

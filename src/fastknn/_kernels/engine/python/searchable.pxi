@@ -135,6 +135,9 @@ cdef class Searchable(Versions):
 
     cdef Job make_job(self, Q, const Collector* collector, intp k, bounds, exclude, Snapshot snapshot, str bounds_name):
         """k is 0 unless the collector is NEAREST. With no snapshot, it searches the current one."""
+        if type(Q) is cnp.ndarray:  # these arrive while the job is allocated
+            prefetch(cnp.PyArray_DIMS(<cnp.ndarray>Q))
+            prefetch(data_of(Q))
         cdef Job job = Job.__new__(Job)
         cdef Batch* batch = &job.batch
         if Q is not EVERY_ROW:
@@ -142,7 +145,6 @@ cdef class Searchable(Versions):
             if not is_ready(job.queries, self.d):
                 job.queries, job.leading_shape = self.read_queries(Q)
             batch.queries = matrix_of(job.queries)
-            prefetch(batch.queries.data)  # it arrives while the results are allocated
         if snapshot is None:
             with cython.critical_section(self):
                 snapshot = self.current

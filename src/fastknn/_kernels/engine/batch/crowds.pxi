@@ -10,6 +10,7 @@ cdef enum:
     DENSITY_SAMPLE = 256
     QUERIES_PER_SAMPLED = 10
     LEAST_QUERIES_PER_LEAF = 4  # Crowds in benchmarks/suite.py: where sharing breaks even
+    LEAST_SAMPLED_PER_LEAF = 6  # more is asked of a sample, whose pairs are few
 
 
 cdef struct Crowd:
@@ -52,8 +53,7 @@ cdef bint are_dense(const Batch* batch, const int32_t* listed, intp count) noexc
     for i in range(size):
         for j in range(i):
             pairs += (homes[i] == homes[j]) & (sample[i] != sample[j])
-    # Twice the density is asked of a sample, whose pairs are few.
-    return pairs > 2 and pairs * count > LEAST_QUERIES_PER_LEAF * size * size
+    return pairs > 2 and 2 * pairs * count > LEAST_SAMPLED_PER_LEAF * size * size
 
 
 cdef bint search_box(Crowd* crowd, intp start, intp count) noexcept nogil:
